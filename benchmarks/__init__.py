@@ -1,0 +1,1 @@
+"""Benchmarks of rolap beside plain DuckDB, and the data they run on."""
