@@ -1,0 +1,9 @@
+DROP TABLE temp.grocery_markets;
+DROP TABLE temp.grocery_products;
+DROP TABLE temp.grocery_meals;
+DROP TABLE temp.grocery_segments;
+DROP TABLE temp.grocery_shoppers;
+DROP TABLE temp.grocery_demand;
+DROP MACRO temp.grocery_bell;
+DROP MACRO temp.grocery_pick;
+DROP MACRO temp.grocery_roll;

@@ -1,0 +1,1 @@
+../rolap/cli/grocery/schema.sql
