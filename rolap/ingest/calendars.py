@@ -75,7 +75,8 @@ def _periods(table: Table, days: Sequence[int], values: dict[str, Sequence[str |
             is_year = unit is _YEAR and all(value and len(value) == 4 and value.isdigit() for value in series)
             telling = len(days) >= 4 * len(runs) and (len(runs) >= 4 or is_year)
             if (named or telling) and any(series) and _lasts(runs, unit):
-                rank = (not named, table.columns[column] is Kind.TEXT, len(set(series)) > 53, len(column))
+                width = max(len(value or "") for value in series)  # month 3 rather than 202603
+                rank = (not named, table.columns[column] is Kind.TEXT, width, len(column))
                 ranked.append((rank, _Period(column, unit, frozenset(run[0] for run in runs))))
                 break
     return [period for _, period in sorted(ranked, key=lambda entry: entry[0])]

@@ -23,7 +23,7 @@ def confirm(proposed: Sequence[Reference], rows: Rows) -> list[Reference]:
         if reference.clue is Clue.DECLARED
         or (
             is_key(reference.target, reference.key)
-            and not (_named_after_source(reference) and is_key(reference.source, reference.on))
+            and not (_may_be_twins(reference) and is_key(reference.source, reference.on))
             and _values_match(reference, rows)
         )
     ]
@@ -54,10 +54,11 @@ def _is_key(rows: Rows, table: Table, columns: tuple[str, ...]) -> bool:
     return bool(total - values <= max(2, total // 10) and values > total / 2)
 
 
-def _named_after_source(reference: Reference) -> bool:
+def _may_be_twins(reference: Reference) -> bool:
     """`sale_id` numbers the rows of both `sales_2025` and `sales_2026`, and doesn't join them."""
-    name = column_names(reference.source)[reference.on[0]]
-    return kinship(name, reference.source) >= max(1, kinship(name, reference.target))
+    source, target = reference.source, reference.target
+    name = column_names(source)[reference.on[0]]
+    return source.columns == target.columns or kinship(name, source) >= max(1, kinship(name, target))
 
 
 def _values_match(reference: Reference, rows: Rows) -> bool:

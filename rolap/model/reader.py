@@ -75,7 +75,10 @@ def _load(text: str) -> dict[str, Any]:
         # tomllib gives no line for a mistake that it only notices at the end.
         last_line = text.rstrip().count("\n") + 1
         message = str(error).replace("at end of document", f"at line {last_line}, the end")
-        raise ModelError(f"This is not valid TOML: {message}.") from error
+        # Showing the line with its escapes gives away an invisible character, such as a no-break space.
+        number = re.search(r"\(at line (\d+)", message)
+        line = " It reads " + repr(text.split("\n")[int(number[1]) - 1][:100]) + "." if number else ""
+        raise ModelError(f"This is not valid TOML: {message}.{line}") from error
 
 
 def _dimension(value: object, key: Key) -> Dimension:
