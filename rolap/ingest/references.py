@@ -6,7 +6,6 @@ from functools import cache, partial
 from rolap.ingest.candidates import Clue, Reference, kinship
 from rolap.ingest.naming import column_names
 from rolap.ingest.tables import Kind, Rows, Table, all_present, column_list
-from rolap.quoting import quote
 
 SAMPLE_ROWS = 100_000
 
