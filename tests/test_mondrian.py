@@ -1,0 +1,34 @@
+"""The SQL that a real BI tool sends: Mondrian's queries over FoodMart, from a handful of declared views."""
+
+import json
+from pathlib import Path
+
+from tests.oracle import Twin, from_aggregates
+from tests.sqltext import statements
+
+VIEWS = statements((Path(__file__).parents[1] / "schemas" / "foodmart_views.sql").read_text())
+
+
+def test_the_views_are_a_handful() -> None:
+    assert len(VIEWS) <= 8
+
+
+def test_mondrians_queries_come_from_the_views(foodmart: Twin, test_data: Path) -> None:
+    for view in VIEWS:
+        foodmart.run(view)
+    queries = [json.loads(line) for line in (test_data / "foodmart" / "queries.jsonl").read_text().splitlines()]
+    assert len(queries) == 822
+
+    wrong, from_base = {}, []
+    for query in queries:
+        try:
+            plan = foodmart.check(query["sql"])
+            assert plan is not None, "DuckDB can't run it"
+        except Exception as error:  # carry on, to tell one odd query from a general fault
+            wrong[query["id"]] = error
+        else:
+            if not from_aggregates(plan):
+                from_base.append(query["id"])
+
+    assert not wrong, f"{len(wrong)} went wrong: {', '.join(wrong)}\nThe first: {next(iter(wrong.values()))}"
+    assert len(from_base) <= 0.15 * len(queries), f"{len(from_base)} came from the base tables: {from_base}"
