@@ -32,3 +32,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if 0 < len(spellings) <= 12:
         return f" Choose from {', '.join(spellings.values())}."
     return ""
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Whether an error only says that the user stopped the work, so that nothing should be tried again."""
+    return isinstance(error, KeyboardInterrupt) or type(error).__name__ == "InterruptException"

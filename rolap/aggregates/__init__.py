@@ -1,0 +1,1 @@
+"""Materialized aggregates: design, build, match, refresh and advise."""

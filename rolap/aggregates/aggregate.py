@@ -1,0 +1,157 @@
+"""A built aggregate, and how its description is kept in the warehouse."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from sqlglot import exp
+
+from rolap.aggregates.definition import Definition
+from rolap.aggregates.design import Design, table_name
+from rolap.catalog import SCHEMA, Column, TableName
+from rolap.query.dialect import Ref, parse
+from rolap.query.meaning import Meaning
+from rolap.query.partials import Partial
+from rolap.query.star import Attribute, Table, Term
+from rolap.store import schema
+from rolap.store.session import Session
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Facts about an aggregate's table."""
+
+    rows: int = 0
+    hash: str = "0"  # of its partials, which an export or another tool could have damaged
+    unsorted: int = 0  # rows that refreshes have put at the end
+    entries: Mapping[str, int] = field(default_factory=dict)  # in each column of lists
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregate:
+    """Unless it is stale, it holds the tables as they were last sealed."""
+
+    number: int
+    definition: Definition
+    design: Design
+    meaning: Meaning
+    bits: Mapping[str, int]  # the length of each column of bitmaps
+    contents: Contents = Contents()
+    stale: str | None = None  # why it could not be kept up to date
+    view_ddl: str | None = None  # by which its view is told from a later one of the same name
+    refreshed_at: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def fact(self) -> TableName:
+        return table_name(self.design.fact)
+
+    @property
+    def table(self) -> TableName:
+        return TableName(SCHEMA, f"aggregate_{self.number}")
+
+    @property
+    def dictionaries(self) -> dict[Partial, TableName]:
+        """The tables that number the values of each distinct count."""
+        return {
+            partial: TableName(SCHEMA, f"dictionary_{self.number}_{at}")
+            for at, partial in enumerate(self.design.partials)
+            if partial.needs_dictionary
+        }
+
+
+def read_aggregates(session: Session) -> list[Aggregate]:
+    return [_aggregate(*row) for row in schema.stored(session, "aggregates", "*")]
+
+
+def write_aggregate(session: Session, aggregate: Aggregate) -> None:
+    description = {
+        "sql": aggregate.definition.sql,
+        "view": aggregate.definition.view,
+        "view_ddl": aggregate.view_ddl,
+        "meaning": aggregate.meaning,
+        "bits": aggregate.bits,
+        "contents": vars(aggregate.contents),
+        "stale": aggregate.stale,
+        "design": _describe(aggregate.design),
+    }
+    table = session.catalog.own("aggregates")
+    session.rows(f"DELETE FROM {table} WHERE number = {aggregate.number}")
+    values = [aggregate.number, aggregate.name, aggregate.refreshed_at, json.dumps(description)]
+    session.rows(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", values)
+
+
+def erase_aggregate(session: Session, aggregate: Aggregate) -> None:
+    for table in (aggregate.table, *aggregate.dictionaries.values()):
+        session.rows(f"DROP TABLE IF EXISTS {session.catalog.sql(table)}")
+    session.rows(f"DELETE FROM {session.catalog.own('aggregates')} WHERE number = {aggregate.number}")
+
+
+@lru_cache(maxsize=4096)
+def _aggregate(number: int, name: str, refreshed_at: datetime, description: str) -> Aggregate:
+    stored = json.loads(description)
+    return Aggregate(
+        number,
+        Definition(name, stored["sql"], stored["view"] and TableName(*stored["view"])),
+        _design(stored["design"]),
+        stored["meaning"],
+        stored["bits"],
+        Contents(**stored["contents"]),
+        stored["stale"],
+        stored["view_ddl"],
+        refreshed_at,
+    )
+
+
+def _describe(design: Design) -> dict[str, Any]:
+    """Tables and attributes are spelled out; expressions are SQL over the attributes' names."""
+    tables = list(design.tables)
+    return {
+        "tables": [
+            [table.source, table.parent and tables.index(table.parent), table.on, table.twin] for table in tables
+        ],
+        "attributes": {a.name: [tables.index(a.table), a.column] for a in design.attributes},
+        "filters": [term.sql for term in design.filters],
+        "keys": [term.sql for term in design.keys],
+        "partials": [[partial.kind, [term.sql for term in partial.arguments]] for partial in design.partials],
+        "columns": list(design.names.values()),
+    }
+
+
+def _design(stored: dict[str, Any]) -> Design:
+    tables: list[Table] = []
+    for source, parent, on, twin in stored["tables"]:
+        pairs = tuple((Column(*theirs), Column(*ours)) for theirs, ours in on)
+        tables.append(Table(TableName(*source), None if parent is None else tables[parent], pairs, twin))
+    attributes = {
+        name: Attribute(tables[table], column and Column(*column))
+        for name, (table, column) in stored["attributes"].items()
+    }
+    plain = {attribute.sql: attribute.term for attribute in attributes.values()}
+
+    def term(sql: str) -> Term:
+        if sql in plain:
+            return plain[sql]
+        tree = parse(sql)
+        for column in list(tree.find_all(exp.Column)):
+            column.replace(_reference(column, attributes))
+        return Term.of(tree)
+
+    return Design(
+        tables[0],
+        tuple(tables[1:]),
+        tuple(map(term, stored["filters"])),
+        tuple(map(term, stored["keys"])),
+        tuple(Partial(kind, tuple(map(term, arguments))) for kind, arguments in stored["partials"]),
+        tuple(stored["columns"]),
+    )
+
+
+def _reference(column: exp.Column, attributes: Mapping[str, Attribute]) -> exp.Expr:
+    return Ref(this=attributes[column.name]) if column.name in attributes else column

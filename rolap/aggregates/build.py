@@ -1,0 +1,127 @@
+"""Building an aggregate's table: from the smallest built aggregate that can give it, or else from the facts."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from rolap.aggregates.aggregate import Aggregate, Contents
+from rolap.aggregates.definition import Definition
+from rolap.aggregates.design import Design
+from rolap.aggregates.grouping import merge_groups, new_codes
+from rolap.aggregates.match import Match
+from rolap.aggregates.scan import scan_facts
+from rolap.catalog import Column
+from rolap.query.binder import Binder
+from rolap.query.joins import base_tables, star_sql, where
+from rolap.query.meaning import meaning_of
+from rolap.query.partials import Partial
+from rolap.query.refusal import Refusal
+from rolap.query.star import StarQuery, attributes_of
+from rolap.quoting import quote
+from rolap.store.seals import row_hash
+from rolap.store.session import Session
+
+ROW_GROUP = 122_880
+"""The rows that DuckDB skips or scans together."""
+
+_STAGE = "rolap_stage"
+_BITMAP_BYTES_PER_FACT = 4  # as much as the lists of codes could take
+_BITMAP_HEADROOM = 1.25  # for values that come later
+_NARROW_SUM = 10**15  # far enough below 64 bits for refreshes to add to it
+
+
+def build(
+    session: Session, number: int, definition: Definition, design: Design, built: Iterable[Aggregate]
+) -> Aggregate:
+    """Create the aggregate's tables. `built` are up-to-date aggregates that it may be rolled up from."""
+    binder = Binder(session.catalog)
+    aggregate = Aggregate(number, definition, design, meaning_of(design.terms, binder), bits={})
+    for parent in sorted(built, key=lambda parent: parent.contents.rows):
+        with suppress(Refusal):
+            return store(session, aggregate, roll_up(design, parent.design, session.catalog.sql(parent.table), binder))
+    if aggregate.dictionaries:
+        aggregate = _with_dictionaries(session, aggregate)
+    scan_facts(session, aggregate, _STAGE)
+    return store(session, aggregate, None)
+
+
+def roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -> str:
+    """The SELECT that makes one aggregate's rows from another's. Raises Refusal if there is none."""
+    if design.fact != parent.fact or any(partial.needs_dictionary for partial in design.partials):
+        raise Refusal("it has codes of its own")
+    match = Match(parent, StarQuery(design.fact, design.joins, design.filters, design.keys), binder)
+    columns = [f"{match.value(key)} AS {design.column(key)}" for key in design.keys]
+    columns += [f"{match.row(partial)} AS {design.column(partial)}" for partial in design.partials]
+    answer = match.answer(parent_rows)
+    return merge_groups(design, f"SELECT {', '.join(columns)} FROM {answer.relation}{where(answer.conditions)}")
+
+
+def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate:
+    """Make the aggregate's table from a SELECT, or from the staging table.
+
+    Rows are sorted by their keys, so that a filter on the first ones skips most of the table, and sums are stored in
+    64 bits where they fit.
+    """
+    design = aggregate.design
+    if rows:
+        session.rows(f"CREATE OR REPLACE TEMP TABLE {_STAGE} AS {rows}")
+    sums = [design.column(partial) for partial in design.partials if partial.kind == "sum"]
+    fitting = "".join(f", coalesce(max(abs(CAST({column} AS DOUBLE))), 0), typeof(max({column}))" for column in sums)
+    ((count, *measured),) = session.rows(f"SELECT count(*){fitting} FROM {_STAGE}")
+    narrowed = {
+        column: f"CAST({column} AS {narrow}) AS {column}"
+        for column, largest, kind in zip(sums, measured[::2], measured[1::2], strict=True)
+        if (narrow := _narrow_type(kind, largest))
+    }
+    columns = ", ".join(narrowed.get(column, column) for column in map(quote, design.names.values()))
+    order = f" ORDER BY {', '.join(design.key_columns)}" if design.keys and count > ROW_GROUP else ""
+    session.rows(
+        f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS SELECT {columns} FROM {_STAGE}{order}"
+    )
+    session.rows(f"DROP TABLE temp.main.{_STAGE}")
+    return with_contents(session, aggregate, unsorted=0)
+
+
+def with_contents(session: Session, aggregate: Aggregate, unsorted: int) -> Aggregate:
+    """The aggregate, as its table now stands after a change."""
+    session.vouch_for(aggregate.table)
+    contents = replace(measure(session, aggregate), unsorted=unsorted)
+    return replace(aggregate, contents=contents, refreshed_at=datetime.now())
+
+
+def measure(session: Session, aggregate: Aggregate) -> Contents:
+    design, table = aggregate.design, session.catalog.sql(aggregate.table)
+    stored = session.connection.sql(f"FROM {table}")
+    partials = list(map(Column, stored.columns, map(str, stored.types)))[len(design.keys) :]
+    lists = [design.names[partial] for partial in design.partials if partial.rules.is_list]
+    lengths = "".join(f", coalesce(sum(len({quote(name)})), 0)" for name in lists)
+    ((rows, total, *entries),) = session.rows(f"SELECT count(*), sum({row_hash(partials)}){lengths} FROM {table}")
+    return Contents(rows, str(total), 0, dict(zip(lists, entries, strict=True)))
+
+
+def _narrow_type(kind: str, largest: float) -> str | None:
+    scale = int(kind.rstrip(")").partition(",")[2] or 0)
+    if largest * 10**scale >= _NARROW_SUM or scale > 15:
+        return None
+    return "BIGINT" if kind == "HUGEINT" else f"DECIMAL(18, {scale})" if kind.startswith("DECIMAL") else None
+
+
+def _with_dictionaries(session: Session, aggregate: Aggregate) -> Aggregate:
+    """Number the values of each distinct count, and choose bitmaps for those that fill them well enough."""
+    from rolap.aggregates.sample import Sample
+
+    design, catalog = aggregate.design, session.catalog
+    sample = Sample(session, design.tables, design.keys)
+    partials, bits = list(design.partials), {}
+    for partial, dictionary in aggregate.dictionaries.items():
+        read = attributes_of([*partial.arguments, *design.filters])
+        joins = [join for join in design.joins if any(join in attribute.table.path for attribute in read)]
+        codes = new_codes(design, partial, star_sql([design.fact, *joins], read, base_tables(catalog)), None)
+        values = session.value(f"CREATE OR REPLACE TABLE {catalog.sql(dictionary)} AS {codes}")
+        length = int(values * _BITMAP_HEADROOM) + 64
+        if sample.groups(design.keys) * length / 8 <= _BITMAP_BYTES_PER_FACT * sample.population:
+            bits[design.names[partial]] = length
+        else:
+            partials[partials.index(partial)] = Partial("codes", partial.arguments)
+    return replace(aggregate, design=replace(design, partials=tuple(partials)), bits=bits)

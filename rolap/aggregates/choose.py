@@ -1,0 +1,72 @@
+"""The cheapest aggregate that can answer a StarQuery, and the reason against each of the others."""
+
+from dataclasses import dataclass
+
+from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.match import Match
+from rolap.aggregates.state import Rows, State
+from rolap.query.binder import Binder
+from rolap.query.block import Answer
+from rolap.query.meaning import can_fail
+from rolap.query.refusal import Refusal
+from rolap.query.star import StarQuery
+
+_WORTHWHILE_SHARE = 0.75
+_TOO_FEW_TO_MATTER = 500
+
+
+@dataclass(frozen=True)
+class Choice:
+    aggregate: Aggregate
+    rows: Rows
+    answer: Answer
+
+
+def choose(query: StarQuery, state: State, binder: Binder, at_any_cost: bool) -> tuple[Choice | None, dict[str, str]]:
+    """The choice, if there is one, and the reasons by aggregate."""
+    reasons: dict[str, str] = {}
+    matches: list[tuple[int, int, Aggregate, Match]] = []
+    for aggregate in state.aggregates:
+        if aggregate.fact == query.fact.source:
+            try:
+                match = Match(aggregate.design, query, binder)
+            except Refusal as refusal:
+                reasons[aggregate.name] = state.known_to_be_stale(aggregate) or str(refusal)
+            else:
+                matches.append((_cost(aggregate, match), len(match.joins_back), aggregate, match))
+    choice = None
+    for cost, _, aggregate, match in sorted(matches, key=lambda found: found[:2]):
+        try:
+            if choice:
+                raise Refusal(f"it could answer, but {choice.aggregate.name} is no larger")
+            if not at_any_cost and not is_worthwhile(cost, state.size(aggregate.fact)):
+                raise Refusal('it is about as large as the data, so it would save nothing; route="aggregate" uses it')
+            choice = _take(aggregate, match, state)
+        except Refusal as refusal:
+            reasons[aggregate.name] = str(refusal)
+    return choice, reasons
+
+
+def is_worthwhile(cost: int, fact_rows: int) -> bool:
+    return cost <= max(_TOO_FEW_TO_MATTER, _WORTHWHILE_SHARE * fact_rows)
+
+
+def _cost(aggregate: Aggregate, match: Match) -> int:
+    """The rows to read, where each entry of a list counts as one."""
+    entries = (aggregate.contents.entries.get(aggregate.design.names[partial], 0) for partial in match.partials_read)
+    return max(aggregate.contents.rows, sum(entries))
+
+
+def _take(aggregate: Aggregate, match: Match, state: State) -> Choice:
+    if state.session.in_transaction:
+        # The aggregate may hold rows that the query's own joins would have dropped before this was evaluated.
+        risky = [str(term) for term in match.filters_applied if can_fail(term, match.binder)]
+        risky += [f"the join to {join.name}" for join in match.joins_back if join.casts_text]
+        if risky:
+            raise Refusal(
+                f"{risky[0]} could fail on a row that the query never reads, and end the transaction; commit first"
+            )
+    rows = state.rows(aggregate)
+    if lost := rows.lost & match.partials_read:
+        raise Refusal(f"rows have been taken away, and {min(map(str, lost))} can't retract them; refresh it")
+    return Choice(aggregate, rows, match.answer(rows.sql))

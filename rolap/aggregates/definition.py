@@ -1,0 +1,127 @@
+"""From the SQL that defines an aggregate to its design, with every join checked on the data."""
+
+from dataclasses import dataclass
+
+from rolap.aggregates.design import Design, design_for, table_name
+from rolap.catalog import Catalog, Column, TableName
+from rolap.query.binder import Binder
+from rolap.query.block import Block, is_aggregating
+from rolap.query.meaning import check_builtins
+from rolap.query.pivot import group_before_pivots
+from rolap.query.refusal import Refusal
+from rolap.query.scope import Scope, tables_read
+from rolap.query.star import StarQuery, Table
+from rolap.query.statement import Statement
+from rolap.quoting import quote
+from rolap.store.session import Session
+from rolap.tokens import tokenize
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An aggregate that is to be built. A rebuild reads `sql` afresh, so it follows the tables as they change."""
+
+    name: str
+    sql: str
+    view: TableName | None = None  # the ordinary view that stands for a materialized one
+    is_scaffold: bool = False  # built only so that others can be rolled up from it
+
+
+class Designer:
+    """Reads definitions, and remembers which joins it has checked."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._duplicates: dict[Table, str | None] = {}
+
+    def design(self, sql: str) -> Design:
+        """Raises Refusal for what can't be materialized."""
+        return design_for(self.query(sql), Binder(self._session.catalog))
+
+    def query(self, sql: str) -> StarQuery:
+        """The star query of a definition's one aggregating block."""
+        catalog = self._session.catalog
+        check_builtins(catalog)
+        statement = Statement(sql, tokenize(sql), Binder(catalog), facts=None)
+        group_before_pivots(statement)
+        blocks = [s for s in statement.selects() if is_aggregating(statement, s) and tables_read(statement, s)]
+        if len(blocks) > 1:
+            raise Refusal("it aggregates tables in more than one block; make a view of each")
+        if not blocks:
+            raise Refusal("it does not aggregate a table of this database; add GROUP BY, or make an ordinary view")
+        return self._around_the_fact(Scope(statement, blocks[0]))
+
+    def check_unique(self, join: Table) -> None:
+        """With two rows for a key, the join would count facts twice for every query that does not make it."""
+        if join not in self._duplicates:
+            self._duplicates[join] = _duplicate_key(self._session, join)
+        if (example := self._duplicates[join]) is not None:
+            key = ", ".join(ours.name for _, ours in join.on)
+            raise Refusal(
+                f"the join key ({key}) of {table_name(join)} is not unique: {example} is there more than once; "
+                "remove the duplicates"
+            )
+
+    def _around_the_fact(self, scope: Scope) -> StarQuery:
+        """With no model to say which table holds the facts, it is the largest, or else one that is summed."""
+        catalog = self._session.catalog
+        sizes = {
+            instance: self._session.value(f"SELECT count(*) FROM {catalog.sql(instance.source)}")
+            for instance in scope.instances
+            if isinstance(instance.source, TableName)
+        }
+        refusals, queries = [], []
+        for instance in sorted(sizes, key=lambda instance: -sizes[instance]):
+            try:
+                queries.append((sizes[instance], Block(scope, instance).query))
+            except Refusal as refusal:
+                refusals.append(refusal)
+        if not queries:
+            raise scope.unmerged or (refusals[0] if refusals else Refusal("it reads no table of this database"))
+        least = next((size for size, query in sorted(queries, key=_likeness_to_a_fact)), 0)
+        refusals = []
+        for size, query in sorted(queries, key=_likeness_to_a_fact):
+            try:
+                for join in query.joins:
+                    if isinstance(join.source, TableName):
+                        self.check_unique(join)
+            except Refusal as refusal:
+                refusals.append(refusal)
+            else:
+                if size >= least:
+                    return query
+        raise refusals[0]
+
+
+def _likeness_to_a_fact(candidate: tuple[int, StarQuery]) -> tuple[bool, int, int]:
+    """Sorts first the table that is summed, then the one with the most joins of its own, then the largest."""
+    size, query = candidate
+    summed = [call.arguments[0] for call in query.calls if call.function in ("sum", "avg") and call.arguments]
+    is_summed = any(attribute.table == query.fact for term in summed for attribute in term.attributes)
+    return not is_summed, -size, -sum(join.parent == query.fact for join in query.joins)
+
+
+def _duplicate_key(session: Session, join: Table) -> str | None:
+    """A key that two rows share, as the join compares keys: '1' and '01' are one integer."""
+    keys = [_as_compared(theirs, ours, session.catalog) for theirs, ours in join.on]
+    found = session.rows(
+        f"SELECT min(CAST(({', '.join(quote(ours.name) for _, ours in join.on)}) AS VARCHAR))"
+        f" FROM {session.catalog.sql(table_name(join))} WHERE {' AND '.join(f'{key} IS NOT NULL' for key in keys)}"
+        f" GROUP BY {', '.join(keys)} HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
+    )
+    return found[0][0] if found else None
+
+
+def _as_compared(theirs: Column, ours: Column, catalog: Catalog) -> str:
+    key = quote(ours.name)
+    if theirs.type == ours.type == "VARCHAR":
+        collation = ours.collation or theirs.collation
+        return f"({key} COLLATE {quote(*collation.split('.'))})" if collation else key
+    if ("TIME ZONE" in theirs.type) != ("TIME ZONE" in ours.type):
+        raise Refusal(f"the join on {ours.name} depends on the time zone; give both columns one type")
+    if theirs.type == ours.type or theirs.type == "VARCHAR":
+        return key
+    if ours.type == "VARCHAR":
+        return f"TRY_CAST({key} AS {theirs.type})"
+    (common,) = Binder(catalog).describe(f"SELECT coalesce(NULL::{theirs.type}, NULL::{ours.type})")
+    return f"CAST({key} AS {common.type})"

@@ -1,0 +1,206 @@
+"""The one transaction that changes aggregates: catch up, build, and seal the tables again.
+
+All aggregates share the tables' seals, so whenever one is built or refreshed, every other one is either caught up
+too or marked stale.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+import duckdb
+
+from rolap.aggregates.aggregate import Aggregate, erase_aggregate, write_aggregate
+from rolap.aggregates.build import build
+from rolap.aggregates.definition import Definition
+from rolap.aggregates.design import Design, table_name
+from rolap.aggregates.refresh import apply
+from rolap.aggregates.state import State, is_risky
+from rolap.catalog import SCHEMA, TableName
+from rolap.errors import MaterializeError, is_interrupt
+from rolap.progress import Progress, silent
+from rolap.query.binder import Binder
+from rolap.query.meaning import check_meaning
+from rolap.query.refusal import Refusal
+from rolap.quoting import quote
+from rolap.store import schema
+from rolap.store.database import Effects
+from rolap.store.seals import Use, reseal
+from rolap.store.session import Session
+
+
+@dataclass(frozen=True)
+class Work:
+    """What to do besides catching up. Aggregates are given by name."""
+
+    new: Sequence[Definition] = ()  # in the order to build them, larger ones first
+    rebuild: Collection[str] = ()
+    repair: Collection[str] = ()  # to rebuild if they can't be caught up
+    drop: Collection[str] = ()
+
+
+@dataclass
+class Outcome:
+    built: list[Aggregate] = field(default_factory=list)
+    merged: list[Aggregate] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # the rebuilds that were not possible, and why
+
+
+class _Setback(Exception):
+    """A step failed, and DuckDB has given up the transaction."""
+
+    def __init__(self, step: str, name: str, reason: str) -> None:
+        self.step, self.name, self.reason = step, name, reason
+
+
+def maintain(session: Session, work: Work, progress: Progress = silent) -> Outcome:
+    """All of it happens or none. One existing aggregate that fails is left stale, and does not hold up the rest."""
+    can_retry = not session.in_transaction
+    setbacks: dict[tuple[str, str], str] = {}
+    while True:
+        try:
+            with schema.maintenance(session):
+                return _Round(session, work, setbacks, can_retry).run(progress)
+        except _Setback as setback:
+            if setback.step == "build" or not can_retry:
+                raise MaterializeError(f"Can't {setback.step} {setback.name}: {setback.reason}.") from setback.__cause__
+            setbacks[setback.step, setback.name] = setback.reason
+
+
+def drop(session: Session, aggregates: Sequence[Aggregate]) -> None:
+    """Remove aggregates and their views. With the last of them and no model, rolap's schema goes too."""
+    with schema.maintenance(session):
+        state, catalog = State(session), session.catalog
+        for aggregate in aggregates:
+            _erase(session, aggregate)
+        if len(aggregates) == len(state.aggregates):
+            reseal(session, {}, {})
+            if not schema.stored(session, "model", "toml"):
+                session.rows(f"DROP SCHEMA {quote(catalog.database, SCHEMA)} CASCADE")
+
+
+class _Round:
+    """One attempt at the work."""
+
+    def __init__(self, session: Session, work: Work, setbacks: dict[tuple[str, str], str], can_retry: bool) -> None:
+        self.session, self.work, self.setbacks, self.can_retry = session, work, setbacks, can_retry
+        self.state = State(session)
+        self.outcome = Outcome()
+        self.fresh: list[Aggregate] = []
+        self.parents: list[Aggregate] = []
+        self._numbers = count(max((aggregate.number for aggregate in self.state.aggregates), default=0) + 1)
+
+    def run(self, progress: Progress) -> Outcome:
+        work, stale = self.work, []
+        for aggregate in self.state.aggregates:
+            progress(f"Checking {aggregate.name}", 0)
+            if aggregate.name in work.drop:
+                _erase(self.session, aggregate)
+            elif reason := self._catch_up(aggregate):
+                stale.append(replace(aggregate, stale=reason))
+        rebuilds = [old for old in stale if old.name in work.rebuild or old.name in work.repair]
+        steps = len(rebuilds) + len(work.new) + 1
+        for aggregate in stale:
+            write_aggregate(self.session, aggregate)
+        for done, old in enumerate(sorted(rebuilds, key=lambda old: -old.contents.rows)):
+            progress(f"Rebuilding {old.name}", done / steps)
+            self._rebuild(old)
+        for done, definition in enumerate(work.new, len(rebuilds)):
+            progress(f"Building {definition.name}", done / steps)
+            with _step("build", definition.name):
+                self._build(definition, self.state.designer.design(definition.sql))
+        for scaffold in self.parents:
+            if scaffold.definition.is_scaffold:
+                erase_aggregate(self.session, scaffold)
+        progress("Sealing", 1 - 1 / steps)
+        self._reseal()
+        progress("Done", 1)
+        return self.outcome
+
+    def _catch_up(self, aggregate: Aggregate) -> str | None:
+        """Bring an aggregate up to date, or say why it takes a rebuild."""
+        name, catalog = aggregate.name, self.session.catalog
+        if name in self.work.rebuild and ("rebuild", name) not in self.setbacks:
+            return "it is stale; refresh it"
+        try:
+            delta = self.state.delta(aggregate)
+        except Refusal as refusal:
+            return str(refusal)
+        try:
+            check_meaning(aggregate.meaning, catalog)
+        except Refusal as refusal:
+            if delta or name in self.work.repair:
+                return f"it is stale, because {refusal}"
+            self.fresh.append(aggregate)  # it is right again once the setting is
+            return None
+        if delta:
+            if ("refresh", name) in self.setbacks or (not self.can_retry and is_risky(aggregate, Binder(catalog))):
+                return "it is stale, because its pending changes could not be merged; refresh it"
+            with _step("refresh", name):
+                aggregate = apply(self.session, delta)
+            write_aggregate(self.session, aggregate)
+            self.outcome.merged.append(aggregate)
+        self.fresh.append(aggregate)
+        self.parents.append(aggregate)
+        return None
+
+    def _rebuild(self, old: Aggregate) -> None:
+        try:
+            if reason := self.setbacks.get(("rebuild", old.name)):
+                raise Refusal(reason)
+            design = self.state.designer.design(old.definition.sql)
+        except Refusal as refusal:
+            self.outcome.failed[old.name] = str(refusal)
+            write_aggregate(self.session, replace(old, stale=f"it is stale, and can't be rebuilt: {refusal}"))
+            return
+        with _step("rebuild", old.name):
+            erase_aggregate(self.session, old)
+            self._build(old.definition, design, old.view_ddl)
+
+    def _build(self, definition: Definition, design: Design, view_ddl: str | None = None) -> None:
+        if definition.view and not view_ddl:
+            view_ddl = self._create_view(definition.view, definition.sql)
+        parents = [parent for parent in self.parents if parent.contents.rows < self.state.size(table_name(design.fact))]
+        aggregate = replace(build(self.session, next(self._numbers), definition, design, parents), view_ddl=view_ddl)
+        self.parents.append(aggregate)
+        if not definition.is_scaffold:
+            write_aggregate(self.session, aggregate)
+            self.fresh.append(aggregate)
+            self.outcome.built.append(aggregate)
+
+    def _create_view(self, view: TableName, sql: str) -> str:
+        self.session.rows(f"CREATE VIEW {self.session.catalog.sql(view)} AS {sql}")
+        self.session.changed(Effects(reshapes=True))
+        entry = self.session.catalog.entry(view)
+        assert entry
+        return entry.definition
+
+    def _reseal(self) -> None:
+        uses: dict[TableName, Use] = {}
+        for design in (aggregate.design for aggregate in self.fresh):
+            for table in design.tables:
+                columns = frozenset(a.column for a in design.attributes if a.table == table and a.column)
+                use = Use(columns, as_fact=not table.parent, as_dimension=bool(table.parent))
+                uses[table_name(table)] = uses.get(table_name(table), Use()) | use
+        reseal(self.session, uses, self.state.known_changes)
+
+
+def _erase(session: Session, aggregate: Aggregate) -> None:
+    erase_aggregate(session, aggregate)
+    view = aggregate.definition.view
+    entry = session.catalog.entry(view) if view else None
+    if entry and entry.definition == aggregate.view_ddl:  # else the name is now the user's own
+        session.rows(f"DROP VIEW {entry.sql}")
+
+
+@contextmanager
+def _step(step: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refusal, duckdb.Error) as error:
+        # Running out of room is no fault of one aggregate: stop, and leave everything as it was.
+        stops = duckdb.OutOfMemoryException | duckdb.IOException | duckdb.FatalException | duckdb.TransactionException
+        if is_interrupt(error) or isinstance(error, stops):
+            raise
+        raise _Setback(step, name, str(error).splitlines()[0].rstrip(".")) from error

@@ -1,0 +1,51 @@
+"""Folding an aggregate's pending changes into its table, at a cost that follows the changes."""
+
+from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.build import ROW_GROUP, store, with_contents
+from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
+from rolap.aggregates.grouping import merge_groups, stored_dictionaries
+from rolap.aggregates.scan import scan_facts
+from rolap.store.session import Session
+
+_MOST_UNSORTED_SHARE = 0.25
+
+
+def apply(session: Session, delta: Delta) -> Aggregate:
+    """Store the signed rows.
+
+    Rows are always merged when they are read, so a group may have several, and an append simply adds its own. Once
+    too many have piled up at the end, the table is merged and sorted again from itself.
+    """
+    aggregate, catalog = delta.aggregate, session.catalog
+    design, table = aggregate.design, catalog.sql(aggregate.table)
+    added = session.value(f"CREATE OR REPLACE TEMP TABLE rolap_delta AS {delta.sql}")
+    for partial, dictionary in stored_dictionaries(aggregate, catalog).items():
+        session.rows(f"INSERT INTO {dictionary} {delta.new_codes_sql(partial, dictionary)}")
+    if session.value(retracts(design, "rolap_delta")):
+        _replace_touched_groups(session, aggregate)
+    else:
+        session.rows(f"INSERT INTO {table} FROM rolap_delta")
+    session.rows("DROP TABLE temp.main.rolap_delta")
+    unsorted = aggregate.contents.unsorted + added
+    if added and (
+        aggregate.contents.rows < ROW_GROUP / 10 or unsorted > _MOST_UNSORTED_SHARE * aggregate.contents.rows
+    ):
+        return store(session, aggregate, merge_groups(design, f"FROM {table}"))
+    return with_contents(session, aggregate, unsorted)
+
+
+def _replace_touched_groups(session: Session, aggregate: Aggregate) -> None:
+    design, table = aggregate.design, session.catalog.sql(aggregate.table)
+    touched = touched_rows(design, table, "rolap_delta")
+    session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_touched AS SELECT stored.rowid AS rolap_row, * FROM {touched}")
+    session.rows(f"DELETE FROM {table} WHERE rowid IN (SELECT rolap_row FROM rolap_touched)")
+    is_lost = f"{' OR '.join(losses(design).values()) or 'false'} AS rolap_lost"
+    groups = netted(design, "(SELECT * EXCLUDE (rolap_row) FROM rolap_touched)", "rolap_delta", [is_lost])
+    session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_touched AS {groups}")
+    session.rows(f"INSERT INTO {table} SELECT * EXCLUDE (rolap_lost) FROM rolap_touched WHERE NOT rolap_lost")
+    lost = "(FROM rolap_touched WHERE rolap_lost)"
+    if session.value(f"SELECT count(*) FROM {lost}"):
+        scan_facts(session, aggregate, "rolap_recomputed", only=lost)
+        session.rows(f"INSERT INTO {table} FROM rolap_recomputed")
+        session.rows("DROP TABLE temp.main.rolap_recomputed")
+    session.rows("DROP TABLE temp.main.rolap_touched")

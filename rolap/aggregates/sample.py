@@ -1,0 +1,49 @@
+"""How many groups a set of keys makes, estimated from a sample of the facts."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rolap.query.joins import base_tables, star_sql
+from rolap.query.star import Table, Term, attributes_of
+from rolap.store.session import Session
+
+_SAMPLE_ROWS = 150_000
+
+
+class Sample:
+    """A hash of each term's value in a steady, pseudo-random sample of the fact rows. A small table is taken whole."""
+
+    def __init__(self, session: Session, tables: Sequence[Table], terms: Iterable[Term]) -> None:
+        base, fact, terms = base_tables(session.catalog), tables[0], list(dict.fromkeys(terms))
+        self.population: int = session.value(f"SELECT count(*) FROM {base(fact)}")
+        drawn = f"(FROM {base(fact)} WHERE hash(rowid) % {max(1, self.population // _SAMPLE_ROWS)} = 0)"
+        star = star_sql(tables, attributes_of(terms), lambda table: drawn if table == fact else base(table))
+        # Each term is salted, so that adding the hashes up tells (1, 2) from (2, 1).
+        hashes = "".join(f", hash(hash(TRY({term.sql}), {at})) AS h{at}" for at, term in enumerate(terms))
+        columns = session.connection.execute(f"SELECT true AS drawn{hashes} FROM {star}").fetchnumpy()
+        self._size = len(columns["drawn"])
+        self._hashes = {term: np.asarray(columns[f"h{at}"], np.uint64) for at, term in enumerate(terms)}
+        self._estimates: dict[frozenset[Term], int] = {}
+
+    def groups(self, keys: Iterable[Term]) -> int:
+        keys = frozenset(keys)
+        if keys not in self._estimates:
+            self._estimates[keys] = self._estimate(keys)
+        return self._estimates[keys]
+
+    def _estimate(self, keys: frozenset[Term]) -> int:
+        """Chao's estimate of the unseen groups, extrapolated to the whole table (Shen, Chao and Lin 2003)."""
+        if not keys or not self._size:
+            return min(1, self.population)
+        rows = np.zeros(self._size, np.uint64)
+        for key in keys:
+            rows += self._hashes[key]
+        rows.sort()
+        counts = np.diff(np.flatnonzero(rows[1:] != rows[:-1]), prepend=-1, append=self._size - 1)
+        once, twice = int(np.count_nonzero(counts == 1)), int(np.count_nonzero(counts == 2))
+        unseen = once * (once - 1) / (2 * (twice + 1))
+        if not unseen:
+            return len(counts)
+        found = 1 - (1 - once / (self._size * unseen + once)) ** (self.population - self._size)
+        return min(self.population, round(len(counts) + unseen * found))

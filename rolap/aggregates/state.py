@@ -1,0 +1,164 @@
+"""The aggregates as one connection sees them between two commits: which are fresh, and what is pending for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import duckdb
+
+from rolap.aggregates.aggregate import Aggregate, read_aggregates
+from rolap.aggregates.build import measure
+from rolap.aggregates.definition import Designer
+from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
+from rolap.aggregates.design import table_name
+from rolap.catalog import TableName
+from rolap.errors import is_interrupt
+from rolap.model import Model, parse_model
+from rolap.query.binder import Binder
+from rolap.query.meaning import can_fail, check_builtins, check_meaning
+from rolap.query.partials import Partial
+from rolap.query.refusal import Refusal
+from rolap.store import schema
+from rolap.store.seals import Changes, Seal, find_changes, fits, read_seals
+from rolap.store.session import Session
+
+_MOST_PENDING_SHARE = 0.3
+_FEW_ROWS = 100_000
+
+
+class Damage(Refusal):
+    """The aggregate's own table is not as rolap left it."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An aggregate's rows as of now."""
+
+    sql: str
+    pending: int = 0  # signed rows that are merged in
+    lost: frozenset[Partial] = frozenset()  # partials that can't be trusted until a refresh
+    held: duckdb.DuckDBPyRelation | None = None  # keeps the signed rows in memory
+
+
+class State:
+    """Everything is read when first asked for, and holds while the session's `version` does."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.version = session.version
+        self.designer = Designer(session)
+        self.known_changes: dict[TableName, Changes | None] = {}
+        self._rows: dict[Aggregate, Rows | Refusal] = {}
+        self._sizes: dict[TableName, int] = {}
+
+    @cached_property
+    def aggregates(self) -> list[Aggregate]:
+        return read_aggregates(self.session)
+
+    @cached_property
+    def model(self) -> Model | None:
+        return next((parse_model(toml) for (toml,) in schema.stored(self.session, "model", "toml")), None)
+
+    @cached_property
+    def seals(self) -> dict[TableName, Seal]:
+        return read_seals(self.session)
+
+    def size(self, table: TableName) -> int:
+        if table not in self._sizes:
+            self._sizes[table] = self.session.value(f"SELECT count(*) FROM {self.session.catalog.sql(table)}")
+        return self._sizes[table]
+
+    def changes(self, table: TableName) -> Changes | None:
+        if table not in self.known_changes:
+            seal = self.seals.get(table)
+            self.known_changes[table] = find_changes(self.session, seal) if seal else None
+        return self.known_changes[table]
+
+    def known_to_be_stale(self, aggregate: Aggregate) -> str | None:
+        """Why the aggregate is stale, where that shows without reading any rows."""
+        if aggregate.stale:
+            return aggregate.stale
+        for table in map(table_name, aggregate.design.tables):
+            if table not in self._fitting_seals:
+                return f"it is stale, because {table} is gone or its columns have changed; refresh it"
+        return None
+
+    @cached_property
+    def _fitting_seals(self) -> set[TableName]:
+        return {table for table, seal in self.seals.items() if fits(seal, self.session.catalog)}
+
+    def delta(self, aggregate: Aggregate) -> Delta:
+        """What is pending for an aggregate. Raises Refusal if only a rebuild will bring it up to date."""
+        catalog = self.session.catalog
+        check_builtins(catalog)
+        if reason := self.known_to_be_stale(aggregate):
+            raise Refusal(reason)
+        facts = self.changes(aggregate.fact)
+        if facts is None:
+            raise Refusal(f"it is stale, because rows of {aggregate.fact} were changed without a log; refresh it")
+        if not self._is_intact(aggregate):
+            raise Damage("its own table was dropped or changed; refresh it")
+        changed = {}
+        for join in aggregate.design.joins:
+            changes = self.changes(table_name(join))
+            if changes is None or changes.count:
+                self.designer.check_unique(join)
+                changed[join] = self.seals[table_name(join)]
+        if facts.count > max(_FEW_ROWS, _MOST_PENDING_SHARE * facts.rows):
+            raise Refusal(f"it is stale, because too much of {aggregate.fact} has changed to merge; refresh it")
+        return Delta(aggregate, facts, changed, catalog)
+
+    def rows(self, aggregate: Aggregate) -> Rows:
+        """The aggregate with its pending changes merged in. Raises Refusal if that can't be exact."""
+        if aggregate not in self._rows:
+            try:
+                self._rows[aggregate] = self._merge(aggregate)
+            except Refusal as refusal:
+                self._rows[aggregate] = refusal
+        rows = self._rows[aggregate]
+        if isinstance(rows, Refusal):
+            raise type(rows)(*rows.args)
+        return rows
+
+    def _merge(self, aggregate: Aggregate) -> Rows:
+        session, design = self.session, aggregate.design
+        check_meaning(aggregate.meaning, session.catalog)
+        table, delta = session.catalog.sql(aggregate.table), self.delta(aggregate)
+        if not delta:
+            return Rows(table)
+        if session.in_transaction and is_risky(aggregate, Binder(session.catalog)):
+            raise Refusal("merging its pending changes could fail, which would end the transaction; commit first")
+        try:
+            held = session.connection.sql(delta.sql).materialize()
+        except duckdb.Error as error:
+            if is_interrupt(error):
+                raise
+            raise Refusal(f"its pending changes can't be merged ({str(error).splitlines()[0]}); refresh it") from error
+        signed = f"({held.sql_query()})"
+        pending = session.value(f"SELECT count(*) FROM {signed}")
+        if not session.value(retracts(design, signed)):
+            return Rows(f"(FROM {table} UNION ALL FROM {signed})" if pending else table, pending, held=held)
+        lost: frozenset[Partial] = frozenset()
+        if tests := losses(design):
+            flags = [f"{test} AS lost_{at}" for at, test in enumerate(tests.values())]
+            groups = netted(design, f"(FROM {touched_rows(design, table, signed)})", signed, flags)
+            (found,) = session.rows(f"SELECT bool_or(COLUMNS('^lost_\\d+$')) FROM ({groups})")
+            lost = frozenset(partial for partial, is_lost in zip(tests, found, strict=True) if is_lost)
+        return Rows(f"({netted(design, table, signed)})", pending, lost, held)
+
+    def _is_intact(self, aggregate: Aggregate) -> bool:
+        catalog = self.session.catalog
+        if not all(catalog.entry(table) for table in (aggregate.table, *aggregate.dictionaries.values())):
+            return False
+        names = [column.name for column in catalog.columns(aggregate.table)]
+        if names != list(aggregate.design.names.values()) or self.size(aggregate.table) != aggregate.contents.rows:
+            return False
+        return self.session.seal_holds(
+            aggregate.table, lambda: measure(self.session, aggregate).hash == aggregate.contents.hash
+        )
+
+
+def is_risky(aggregate: Aggregate, binder: Binder) -> bool:
+    """Whether new rows could make the aggregate's own SQL fail, by an expression, a join or a full bitmap."""
+    design = aggregate.design
+    casts_keys = any(join.casts_text for join in design.joins)
+    return bool(aggregate.bits) or casts_keys or any(can_fail(term, binder) for term in design.terms)

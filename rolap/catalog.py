@@ -1,0 +1,259 @@
+"""What names mean on one connection, until the next DDL or SET: tables, views, functions and settings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import duckdb
+
+from rolap.quoting import fold, literal, quote
+from rolap.tokens import Token, find, split, tokenize
+
+SCHEMA = "_rolap"
+"""Where rolap keeps its own tables."""
+
+SETTINGS = (
+    "TimeZone",
+    "Calendar",
+    "default_collation",
+    "integer_division",
+    "ieee_floating_point_ops",
+    "default_order",
+    "search_path",
+)
+"""The settings that can change the value of an expression."""
+
+
+class TableName(NamedTuple):
+    """A table of the warehouse itself. The database is left out, because it is named after the file."""
+
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return self.name if self.schema == "main" else f"{self.schema}.{self.name}"
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    collation: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table or a view, in any attached database."""
+
+    database: str
+    schema: str
+    name: str
+    definition: str = field(compare=False)
+    is_view: bool = field(compare=False)
+    on_path: bool = field(compare=False)
+    in_nested_schema: bool = field(compare=False)
+
+    @property
+    def sql(self) -> str:
+        return quote(self.database, self.schema, self.name)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The words of a text, and of every view and macro that it may use."""
+
+    words: frozenset[str]
+    calls: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Functions:
+    aggregates: frozenset[str]
+    volatile: frozenset[str]  # may differ from row to row
+    momentary: frozenset[str]  # constant within one query, like now()
+    macros: dict[str, str]
+    users: frozenset[str]  # the macros that did not come with DuckDB
+    overridden: frozenset[str]  # DuckDB's functions that the user's macros hide
+
+
+class Catalog:
+    """A snapshot, read piece by piece as it is asked for."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, database: str) -> None:
+        self.connection = connection
+        self.database = database
+        self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
+        self._columns: dict[Entry, tuple[Column, ...]] = {}
+        self._definitions: dict[str, Reach] = {}
+
+    def sql(self, table: TableName) -> str:
+        """A table's name in full, so that nothing can shadow it."""
+        return quote(self.database, *table)
+
+    def own(self, name: str) -> str:
+        """The full name of one of rolap's tables."""
+        return quote(self.database, SCHEMA, name)
+
+    def resolve(self, parts: Sequence[str]) -> Entry | None:
+        """What a name in a statement refers to. None if nothing, or if it is not certain."""
+        *qualifiers, name = map(fold, parts)
+        entries = self._entries.get(name, [])
+        if len(qualifiers) == 2:
+            entries = [entry for entry in entries if [fold(entry.database), fold(entry.schema)] == qualifiers]
+        elif len(qualifiers) == 1:
+            entries = [
+                entry
+                for entry in entries
+                if (fold(entry.schema) == qualifiers[0] and (entry.on_path or entry.database == self.current[0]))
+                or (fold(entry.database) == qualifiers[0] and (entry.on_path or entry.schema == "main"))
+            ]
+        else:
+            entries = [entry for entry in entries if entry.on_path and not qualifiers]
+        if any(entry.in_nested_schema for entry in entries):
+            return None
+        for choice in (
+            entries,
+            [entry for entry in entries if entry.database == "temp"],
+            [entry for entry in entries if (entry.database, entry.schema) == self.current and not qualifiers],
+        ):
+            if len(choice) == 1:
+                return choice[0]
+        return None
+
+    def schema(self, name: str) -> str | None:
+        """The warehouse's schema of that name, as it is spelled there."""
+        rows = self._rows(f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = {literal(self.database)}")
+        return next((schema for (schema,) in rows if fold(schema) == fold(name)), None)
+
+    def named(self, name: str) -> list[Entry]:
+        """Every table and view of that name, wherever it is."""
+        return self._entries.get(fold(name), [])
+
+    def table_name(self, entry: Entry | None) -> TableName | None:
+        """The entry's name if it is a table of the warehouse: the only kind whose changes rolap can follow."""
+        if entry and not entry.is_view and entry.database == self.database:
+            return TableName(entry.schema, entry.name)
+        return None
+
+    def entry(self, table: TableName) -> Entry | None:
+        place = (self.database, table.schema, False)
+        return next((e for e in self.named(table.name) if (e.database, e.schema, e.in_nested_schema) == place), None)
+
+    def columns(self, table: TableName) -> tuple[Column, ...]:
+        """A table's columns; none if it is not there."""
+        entry = self.entry(table)
+        if entry is None or self.table_name(entry) != table:
+            return ()
+        if entry not in self._columns:
+            collations = _collations(entry.definition)
+            relation = self.connection.sql(f"FROM {entry.sql}")
+            self._columns[entry] = tuple(
+                Column(name, str(kind), collations.get(fold(name), ""))
+                for name, kind in zip(relation.columns, relation.types, strict=True)
+            )
+        return self._columns[entry]
+
+    def reach(self, tokens: Sequence[Token]) -> Reach:
+        """Follow a text into views and macros. Names are matched by spelling alone, so it errs on the side of more."""
+        own = _reach_of(tokens)
+        words, calls = set(own.words), set(own.calls)
+        waiting = list(words)
+        while waiting:
+            inner = self._definition(waiting.pop())
+            waiting += inner.words - words
+            words |= inner.words
+            calls |= inner.calls
+        return Reach(frozenset(words), frozenset(calls))
+
+    @cached_property
+    def has_triggers(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM duckdb_triggers() LIMIT 1"))
+
+    @cached_property
+    def has_collations(self) -> bool:
+        return any("COLLATE" in entry.definition for entries in self._entries.values() for entry in entries)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        names = SETTINGS
+        (values,) = self._rows("SELECT " + ", ".join(f"current_setting({literal(name)})" for name in names))
+        return dict(zip(names, map(str, values), strict=True))
+
+    @cached_property
+    def functions(self) -> Functions:
+        rows = self._rows(
+            "SELECT function_name, function_type, stability, internal, parameters::VARCHAR || ' ' || macro_definition"
+            " FROM system.main.duckdb_functions()"
+        )
+        stabilities: dict[str, set[str | None]] = defaultdict(set)
+        macros: dict[str, list[str]] = defaultdict(list)
+        for name, _, stability, _, definition in rows:
+            stabilities[name].add(stability)
+            if definition:
+                macros[fold(name)].append(definition)
+        users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
+        return Functions(
+            aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
+            volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds),
+            # Functions of zoned times are marked so too, in some of their forms, but only for the time zone's sake.
+            momentary=frozenset(name for name, kinds in stabilities.items() if kinds == {"CONSISTENT_WITHIN_QUERY"})
+            | {"age"},
+            macros={name: "\n".join(sorted(definitions)) for name, definitions in macros.items()},
+            users=users,
+            overridden=users & {name for name, _, _, internal, _ in rows if internal},
+        )
+
+    def _definition(self, name: str) -> Reach:
+        if name not in self._definitions:
+            texts = [entry.definition for entry in self.named(name) if entry.is_view]
+            self._definitions[name] = _reach_of(tokenize("\n".join([*texts, self.functions.macros.get(name, "")])))
+        return self._definitions[name]
+
+    @cached_property
+    def current(self) -> tuple[str, str]:
+        """The database and the schema in which an unqualified name is created."""
+        ((database, schema),) = self._rows("SELECT current_database(), current_schema()")
+        return database, schema
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Entry]]:
+        entries = defaultdict(list)
+        for row in self._rows(
+            """
+            SELECT e.database_name, e.schema_name, name, coalesce(e.sql, ''), is_view,
+                in_search_path(e.database_name, e.schema_name), s.parent_schema IS NOT NULL
+            FROM (
+                SELECT database_name, schema_name, schema_oid, table_name AS name, sql, false AS is_view
+                FROM duckdb_tables()
+                UNION ALL
+                SELECT database_name, schema_name, schema_oid, view_name, sql, true FROM duckdb_views() WHERE NOT internal
+            ) e LEFT JOIN duckdb_schemas() s ON s.oid = e.schema_oid
+            """
+        ):
+            entries[fold(row[2])].append(Entry(*row))
+        return dict(entries)
+
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql).fetchall()
+
+
+def _reach_of(tokens: Sequence[Token]) -> Reach:
+    return Reach(
+        frozenset(token.name for token in tokens if token.kind in ("word", "string")),
+        frozenset(token.name for token, following in pairwise(tokens) if following.text == "("),
+    )
+
+
+def _collations(create_table: str) -> dict[str, str]:
+    """DuckDB tells a column's collation only in the table's DDL."""
+    if "COLLATE" not in create_table:
+        return {}
+    tokens = tokenize(create_table)
+    definitions: Iterable[Sequence[Token]] = split(tokens[(find(tokens, "(") or 0) + 1 : find(tokens, ")")], ",")
+    return {
+        column[0].name: create_table[column[at + 1].start :].split()[0].rstrip(",);").lower()
+        for column in definitions
+        if (at := find(column, "collate"))
+    }

@@ -1,0 +1,131 @@
+"""A model's cubes as stars over the warehouse's actual tables."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from rolap.aggregates.state import State
+from rolap.catalog import Catalog, Column, TableName
+from rolap.errors import ModelError, suggestion
+from rolap.model import Cube, Level, Model, Role
+from rolap.query.binder import Binder
+from rolap.query.block import Block
+from rolap.query.refusal import Refusal
+from rolap.query.scope import Scope
+from rolap.query.star import Attribute, Call, StarQuery, Table, Term
+from rolap.query.statement import Statement
+from rolap.quoting import fold, quote
+from rolap.tokens import tokenize
+
+
+def find_table(catalog: Catalog, name: str) -> TableName | None:
+    """The table that a model calls `name` or `schema.name`."""
+    parts = name.split(".", 1) if "." in name else ["main", name]
+    return catalog.table_name(catalog.resolve([catalog.database, *parts]))
+
+
+def column_names(catalog: Catalog, name: str) -> list[str] | None:
+    table = find_table(catalog, name)
+    return [column.name for column in catalog.columns(table)] if table else None
+
+
+def known_facts(state: State) -> set[TableName]:
+    """The tables that a cube or an aggregate takes for facts."""
+    cubes = state.model.cubes.values() if state.model else ()
+    declared = (find_table(state.session.catalog, cube.fact) for cube in cubes)
+    return {aggregate.fact for aggregate in state.aggregates} | {table for table in declared if table}
+
+
+class CubeStar:
+    """Turns a cube's levels and measures into the terms and calls of a StarQuery."""
+
+    def __init__(self, model: Model, cube: Cube, state: State) -> None:
+        self.model, self.cube, self._state = model, cube, state
+        self._catalog = state.session.catalog
+        model.check(self._column_names)
+        self.fact = Table(self._table_name(cube.fact))
+        self.tables: dict[Role | None, Table] = {None: self.fact}
+        for role in model.roles(cube):
+            parent, source = self.tables[role.parent], self._table_name(role.dimension.table)
+            child = Table(source)
+            pairs = zip(role.on, role.dimension.key, strict=True)
+            on = sorted({(self._column(parent, theirs), self._column(child, ours)) for theirs, ours in pairs})
+            self.tables[role] = Table(source, parent, tuple(on))
+
+    @cached_property
+    def joins(self) -> tuple[Table, ...]:
+        """The joins that an aggregate can hold: those whose keys are unique."""
+        usable: list[Table] = []
+        for table in dict.fromkeys(self.tables.values()):
+            if table.parent == self.fact or table.parent in usable:
+                with suppress(Refusal):
+                    self._state.designer.check_unique(table)
+                    usable.append(table)
+        return tuple(usable)
+
+    def term(self, level: Level) -> Term:
+        table = self.tables[level.role]
+        return Attribute(table, self._column(table, level.column)).term
+
+    def levels(self, names: Iterable[str]) -> tuple[Level, ...]:
+        """The named levels, each after its ancestors."""
+        return self.model.levels(self.cube, names, self._column_names)
+
+    def calls(self, measures: Iterable[str] | None = None) -> tuple[Call, ...]:
+        """The aggregate calls of measures, given by name or as SQL. By default, of all the cube's."""
+        known = {fold(name): name for name in self.cube.measures}
+        calls: list[Call] = []
+        for measure in self.cube.measures if measures is None else measures:
+            name = known.get(fold(measure))
+            if not name and "(" not in measure:
+                raise ModelError(
+                    f"Cube {self.cube.name!r} has no measure {measure!r}.{suggestion(measure, known.values())}"
+                )
+            try:
+                calls += self._calls_of(self.cube.measures[name] if name else measure)
+            except Refusal as refusal:
+                key = f"cubes.{self.cube.name}.measures.{name}" if name else f"The measure {measure}"
+                raise ModelError(f"{key}: {refusal}.") from refusal
+        return tuple(dict.fromkeys(calls))
+
+    def query(self, groups: Sequence[Term], calls: Sequence[Call]) -> StarQuery:
+        """A query over all usable joins, whose flags let its aggregate serve queries that make any of them."""
+        terms = [*groups, *(term for call in calls for term in call.terms)]
+        needed = [step for term in terms for attribute in term.attributes for step in attribute.table.path]
+        return StarQuery(self.fact, tuple(dict.fromkeys([*self.joins, *needed])), (), tuple(groups), tuple(calls))
+
+    def _calls_of(self, measure: str) -> tuple[Call, ...]:
+        """A measure names columns as a level does. A bare name is the fact table's, if it has one."""
+        aliases = {table: quote(role.name if role else self.cube.name) for role, table in self.tables.items()}
+        words = {token.name for token in tokenize(measure)}
+        unknown = words - {fold(column.name) for column in self._catalog.columns(self._table_name(self.cube.fact))}
+        mentioned = [
+            table
+            for role, table in self.tables.items()
+            if role and unknown & {fold(role.name), *map(fold, self._column_names(role.dimension.table) or ())}
+        ]
+        star = f"{self._catalog.sql(self._table_name(self.cube.fact))} AS {aliases[self.fact]}"
+        for join in dict.fromkeys(step for table in mentioned for step in table.path):
+            assert join.parent and isinstance(join.source, TableName)
+            on = " AND ".join(
+                f"{aliases[join.parent]}.{quote(a.name)} = {aliases[join]}.{quote(b.name)}" for a, b in join.on
+            )
+            star += f" LEFT JOIN {self._catalog.sql(join.source)} AS {aliases[join]} ON {on}"
+        sql = f"SELECT ({measure}\n) FROM {star} GROUP BY ()"
+        if ";" in (token.text for token in tokenize(sql)):
+            raise Refusal("it must be one expression, such as sum(amount)")
+        statement = Statement(sql, tokenize(sql), Binder(self._catalog), facts=())
+        scope = Scope(statement, statement.selects()[-1])
+        return Block(scope, scope.instances[0]).query.calls
+
+    def _column_names(self, name: str) -> list[str] | None:
+        return column_names(self._catalog, name)
+
+    def _table_name(self, name: str) -> TableName:
+        table = find_table(self._catalog, name)
+        assert table  # the model was checked
+        return table
+
+    def _column(self, table: Table, name: str) -> Column:
+        assert isinstance(table.source, TableName)
+        return next(column for column in self._catalog.columns(table.source) if fold(column.name) == fold(name))

@@ -1,0 +1,124 @@
+"""Looking at a warehouse without changing it: status, verification and the metadata views."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any, Literal
+
+from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.state import Damage, State
+from rolap.aggregates.verify import count_wrong_groups
+from rolap.cubes import find_table
+from rolap.progress import Progress
+from rolap.query.meaning import check_meaning
+from rolap.query.refusal import Refusal
+from rolap.quoting import literal, quote
+from rolap.reports import AggregateStatus, CubeStatus, Miss, Status, Verified, plural
+from rolap.store.database import Effects
+
+_MISSES_SHOWN = 10
+_VIEWS = {
+    "rolap_cubes": "name VARCHAR, fact VARCHAR, rows BIGINT, joins VARCHAR[], measures VARCHAR[]",
+    "rolap_aggregates": "name VARCHAR, fact VARCHAR, levels VARCHAR[], partials VARCHAR[], rows BIGINT, bytes BIGINT, "
+    "freshness VARCHAR, reason VARCHAR, refreshed_at TIMESTAMP, uses BIGINT",
+}
+
+
+def status(state: State) -> Status:
+    history = state.session.database.history.read()
+    uses = Counter[str | None]()
+    for asked, tally in history.items():
+        uses[asked.aggregate] += tally.times
+    misses = [Miss(asked.label, *tally) for asked, tally in history.items() if asked.aggregate is None]
+    aggregates = [_aggregate_status(aggregate, state, uses[aggregate.name]) for aggregate in state.aggregates]
+    return Status(_cubes(state), aggregates, misses[:_MISSES_SHOWN])
+
+
+def verify(state: State, progress: Progress) -> Verified:
+    report = Verified([], [], {})
+    for done, aggregate in enumerate(state.aggregates):
+        progress(f"Verifying {aggregate.name}", done / len(state.aggregates))
+        try:
+            if wrong := count_wrong_groups(aggregate, state):
+                report.differences.append(f"{aggregate.name} differs from the base tables in {plural(wrong, 'group')}.")
+        except Damage as damage:
+            report.differences.append(f"{aggregate.name}: {damage}.")
+        except Refusal as refusal:
+            report.skipped[aggregate.name] = str(refusal)
+            continue
+        report.checked.append(aggregate.name)
+    progress("Done", 1)
+    return report
+
+
+def mentions_metadata(sql: str) -> bool:
+    return "rolap_" in sql.lower()
+
+
+def create_metadata_views(state: State, words: set[str]) -> None:
+    """Make the metadata views that a statement names, as temporary views of the values as they are now."""
+    session = state.session
+    for name in words & _VIEWS.keys():
+        if any(entry.database != "temp" for entry in session.catalog.named(name)):
+            continue  # the user's own table
+        records: Sequence[Any] = _cubes(state) if name == "rolap_cubes" else status(state).aggregates
+        rows = ", ".join(f"row({', '.join(map(_value, astuple(record)))})" for record in records)
+        fields = f"SELECT unnest(CAST([{rows}] AS STRUCT({_VIEWS[name]})[]), max_depth := 2)"
+        session.rows(f"CREATE OR REPLACE TEMP VIEW {quote(name)} AS {fields}")
+        session.changed(Effects(reshapes=True))
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]::VARCHAR[]"
+    return "NULL" if value is None else literal(str(value))
+
+
+def _cubes(state: State) -> list[CubeStatus]:
+    cubes = []
+    for cube in state.model.cubes.values() if state.model else ():
+        fact = find_table(state.session.catalog, cube.fact)
+        joins = [role.name for role in state.model.roles(cube)] if state.model else []
+        cubes.append(CubeStatus(cube.name, cube.fact, state.size(fact) if fact else None, joins, list(cube.measures)))
+    return cubes
+
+
+def _aggregate_status(aggregate: Aggregate, state: State, uses: int) -> AggregateStatus:
+    design = aggregate.design
+    return AggregateStatus(
+        aggregate.name,
+        str(aggregate.fact),
+        design.levels,
+        [str(partial) for partial in design.partials],
+        aggregate.contents.rows,
+        _bytes(aggregate, state),
+        *_freshness(aggregate, state),
+        aggregate.refreshed_at,
+        uses,
+    )
+
+
+def _freshness(aggregate: Aggregate, state: State) -> tuple[Literal["fresh", "pending", "stale"], str | None]:
+    try:
+        check_meaning(aggregate.meaning, state.session.catalog)
+        delta = state.delta(aggregate)
+    except Refusal as refusal:
+        return "stale", str(refusal)
+    changes = [f"{plural(delta.facts.count, 'row')} of {aggregate.fact}"] if delta.facts.count else []
+    changes += dict.fromkeys(str(seal.table) for seal in delta.changed.values())
+    return ("pending", f"queries merge in the changes to {' and '.join(changes)}") if changes else ("fresh", None)
+
+
+def _bytes(aggregate: Aggregate, state: State) -> int:
+    """Its blocks on disk, shared ones included; or, until a checkpoint has written it, 8 bytes a value."""
+    catalog, blocks = state.session.catalog, 0
+    for table in filter(catalog.entry, (aggregate.table, *aggregate.dictionaries.values())):
+        blocks += state.session.value(
+            "SELECT count(DISTINCT block) FROM (SELECT unnest(list_append(additional_block_ids, block_id)) AS block"
+            f" FROM pragma_storage_info({literal(catalog.sql(table))})) WHERE block >= 0"
+        )
+    block_size = state.session.value(
+        "SELECT block_size FROM pragma_database_size() WHERE database_name = ?", [catalog.database]
+    )
+    estimate = 8 * aggregate.contents.rows * len(aggregate.design.names)
+    return int(blocks * block_size) if blocks > 1 else min(estimate, block_size or estimate) if blocks else estimate

@@ -1,0 +1,103 @@
+"""Making, refreshing and dropping aggregates by name."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+
+from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.choose import is_worthwhile
+from rolap.aggregates.definition import Definition
+from rolap.aggregates.design import Design
+from rolap.aggregates.maintain import Work, drop, maintain
+from rolap.aggregates.state import State
+from rolap.errors import MaterializeError, suggestion
+from rolap.progress import Progress, silent
+from rolap.query.refusal import Refusal
+from rolap.quoting import fold
+from rolap.reports import Built, Dropped, Refreshed
+
+_LONGEST_NAME = 60
+
+
+def find(state: State, name: str) -> Aggregate | None:
+    return next((aggregate for aggregate in state.aggregates if fold(aggregate.name) == fold(name)), None)
+
+
+def require(state: State, name: str) -> Aggregate:
+    if aggregate := find(state, name):
+        return aggregate
+    raise MaterializeError(f"There is no aggregate {name!r}.{suggestion(name, (a.name for a in state.aggregates))}")
+
+
+def design(state: State, definition: Definition) -> Design:
+    try:
+        return state.designer.design(definition.sql)
+    except Refusal as refusal:
+        raise MaterializeError(f"Can't materialize {definition.name or 'that'}: {refusal}.") from refusal
+
+
+def create(
+    state: State, definitions: Sequence[Definition], progress: Progress = silent, replacing: Collection[str] = ()
+) -> list[Built]:
+    """Build these in one transaction. One that has no name gets one, unless the same aggregate is there already."""
+    names = {fold(aggregate.name) for aggregate in state.aggregates if aggregate.name not in replacing}
+    new: list[Definition] = []
+    kept: list[str] = []
+    for definition in definitions:
+        wanted = design(state, definition)
+        rivals = [find(state, definition.name)] if definition.name else state.aggregates
+        twin = next((a for a in rivals if a and not definition.view and a.design.same_as(wanted)), None)
+        if twin and not definition.is_scaffold:
+            kept.append(twin.name)
+        elif fold(definition.name) in names:
+            raise MaterializeError(
+                f"There is already an aggregate {definition.name!r}. Drop it, or choose another name."
+            )
+        else:
+            new.append(replace(definition, name=definition.name or default_name(wanted, names)))
+            names.add(fold(new[-1].name))
+    if all(definition.is_scaffold for definition in new):
+        new = []
+    built = maintain(state.session, Work(new, repair=kept, drop=replacing), progress).built if new or kept else []
+    now, fresh = State(state.session), {aggregate.name for aggregate in built}
+    return [
+        report(require(now, name), now, name in fresh) for name in (*(d.name for d in new if not d.is_scaffold), *kept)
+    ]
+
+
+def refresh(state: State, names: Iterable[str], rebuild: bool, progress: Progress = silent) -> Refreshed:
+    if not state.aggregates:
+        return Refreshed([], [], {})
+    work = Work(rebuild=set(names)) if rebuild else Work(repair=set(names))
+    outcome = maintain(state.session, work, progress)
+    return Refreshed([a.name for a in outcome.merged], [a.name for a in outcome.built], outcome.failed)
+
+
+def remove(state: State, names: Iterable[str]) -> Dropped:
+    aggregates = list(dict.fromkeys(require(state, name) for name in names))
+    if aggregates:
+        drop(state.session, aggregates)
+    return Dropped([aggregate.name for aggregate in aggregates])
+
+
+def report(aggregate: Aggregate, state: State, is_new: bool) -> Built:
+    contents, fact_rows = aggregate.contents, state.size(aggregate.fact)
+    large = [name for name, entries in contents.entries.items() if not is_worthwhile(entries, fact_rows)]
+    note = None
+    if large or not is_worthwhile(contents.rows, fact_rows):
+        what = "It is" if not is_worthwhile(contents.rows, fact_rows) else f"Its {' and '.join(large)} is"
+        note = f'{what} about as large as the data, so route="auto" will pass that over.'
+    return Built(aggregate.name, aggregate.design.levels, contents.rows, fact_rows, "built" if is_new else "kept", note)
+
+
+def default_name(design: Design, taken: Collection[str]) -> str:
+    """Such as sales_by_state_month: the fact table, and the last key that each table gives."""
+    finest = {
+        key.attribute.table if key.attribute.table.parent else key.attribute: key.attribute.column.name
+        for key in design.keys
+        if key.attribute and key.attribute.column
+    }
+    words = f"{design.fact.name}_by_{'_'.join(finest.values())}" if finest else f"{design.fact.name}_total"
+    stem = re.sub(r"\W+", "_", words)[:_LONGEST_NAME].strip("_")
+    return next(name for n in count(1) if fold(name := stem if n == 1 else f"{stem}_{n}") not in taken)

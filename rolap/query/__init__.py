@@ -1,0 +1,1 @@
+"""SQL to StarQuery and back, given a snapshot of the catalog."""

@@ -1,0 +1,116 @@
+"""What an expression depends on besides its rows: the clock, settings and macros; and whether it can fail."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlglot import exp
+
+from rolap.catalog import Catalog, Reach
+from rolap.query.binder import Binder
+from rolap.query.dialect import Node, Raw, Ref, Slot, bare, function_name
+from rolap.query.refusal import Refusal
+from rolap.query.star import Term
+from rolap.tokens import tokenize
+
+Meaning = Mapping[str, str]
+"""The settings and macros that stored values were computed under."""
+
+_MOMENTARY_WORDS = frozenset(
+    ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "current_catalog", "current_schema", "current_user", "current_role", "session_user"]
+)
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
+_HARMLESS = (Ref, Raw, exp.Paren, exp.Connector, exp.Not, exp.Is, exp.Like, exp.ILike, exp.Case, exp.If, exp.Extract)
+_HARMLESS_FUNCTIONS = frozenset(
+    ["coalesce", "upper", "lower", "length", "encode", "signbit", "year", "quarter", "month", "week", "day", "date_part", "date_trunc"]
+)
+
+
+def is_momentary(term: Term, binder: Binder) -> bool:
+    """Whether the term may have another value tomorrow, or in another session."""
+    reach = _reach(term, binder)
+    return bool(reach.calls & binder.catalog.functions.momentary or reach.words & _MOMENTARY_WORDS)
+
+
+def meaning_of(terms: Iterable[Term], binder: Binder) -> dict[str, str]:
+    """What must stay as it is for stored values of these terms to hold. Refuses terms that can't be stored."""
+    catalog = binder.catalog
+    names = {"default_collation"}
+    for term in terms:
+        if term.attribute:
+            continue
+        reach = _reach(term, binder)
+        if "select" in reach.words or term.node.find(exp.Query):
+            raise Refusal(f"{term} has a subquery, whose tables could change unseen; join them instead")
+        if is_momentary(term, binder) or term.node.find(Slot):
+            raise Refusal(f"{binder.show(str(term))} changes with time or with the session; use a fixed value")
+        if any(kind.is_type(exp.DType.USERDEFINED) for kind in term.node.find_all(exp.DataType)):
+            raise Refusal(f"{term} casts to a type that could be redefined; use a built-in type")
+        macros = reach.calls & catalog.functions.users
+        names |= {"integer_division", "ieee_floating_point_ops", *(f"{name}()" for name in macros)}
+        if macros:
+            names.add("search_path")
+        if macros or _touches_time_zone(term, binder):
+            names |= {"TimeZone", "Calendar"}
+    return {name: _current(name, catalog) for name in sorted(names)}
+
+
+def check_meaning(meaning: Meaning, catalog: Catalog) -> None:
+    for name, then in meaning.items():
+        if (now := _current(name, catalog)) != then:
+            what = f"the macro {name} has changed" if name.endswith("()") else f"{name} is {now!r}, and was {then!r}"
+            raise Refusal(f"{what} since it was built; change that back, or rebuild it")
+
+
+def check_builtins(catalog: Catalog) -> None:
+    """rolap's own SQL relies on DuckDB's functions."""
+    if overridden := catalog.functions.overridden:
+        raise Refusal(f"a macro hides DuckDB's own {min(overridden)}(); rename the macro")
+
+
+def can_fail(term: Term, binder: Binder) -> bool:
+    """Whether some value of its attributes may make the term raise an error. True when unsure."""
+    for node in term.node.dfs(prune=lambda inner: not inner.find(Ref)):
+        if not node.find(Ref):
+            if node.find(exp.Query):
+                return True
+        elif isinstance(node, _COMPARISONS):
+            if _casts_text(node, binder):
+                return True
+        elif isinstance(node, exp.Cast):
+            if not _is_safe_cast(node, binder):
+                return True
+        elif not isinstance(node, _HARMLESS) and function_name(node) not in _HARMLESS_FUNCTIONS:
+            return True
+    return False
+
+
+def _casts_text(comparison: Node, binder: Binder) -> bool:
+    """`zip = 12345` casts every zip to a number."""
+    sides = [bare(side) for side in comparison.iter_expressions()]
+    if any(isinstance(side, exp.Query) for side in sides):
+        return True
+    reads_text = any(side.find(Ref) and binder.type_of(Term.of(side)) == "VARCHAR" for side in sides)
+    return reads_text and any(binder.type_of(Term.of(side)) != "VARCHAR" for side in sides)
+
+
+def _is_safe_cast(cast: exp.Cast, binder: Binder) -> bool:
+    source, target = binder.type_of(Term.of(bare(cast.this))), binder.type_of(Term.of(cast))
+    return target == "VARCHAR" or (source != "VARCHAR" and target in ("DATE", "DOUBLE", "BOOLEAN"))
+
+
+def _touches_time_zone(term: Term, binder: Binder) -> bool:
+    for node in term.node.find_all(Ref, exp.Func, exp.AtTimeZone):
+        try:
+            kind = binder.type_of(Term.of(node)) if not isinstance(node, exp.If) else ""
+        except Refusal:  # inside a lambda
+            return True
+        if "TIME ZONE" in kind or "TZ" in kind or isinstance(node, exp.AtTimeZone) or function_name(node) == "timezone":
+            return True
+    return False
+
+
+def _reach(term: Term, binder: Binder) -> Reach:
+    return binder.catalog.reach(tokenize(binder.show(term.sql)))
+
+
+def _current(name: str, catalog: Catalog) -> str:
+    return catalog.functions.macros.get(name[:-2], "") if name.endswith("()") else catalog.settings[name]

@@ -1,0 +1,135 @@
+"""The small values that a warehouse's methods return. The command line prints them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from rolap.model import Model, model_to_toml
+
+
+@dataclass(frozen=True)
+class Defined:
+    model: Model
+    findings: tuple[str, ...]  # orphans, duplicate keys and broken hierarchies in the data
+
+    @property
+    def toml(self) -> str:
+        return model_to_toml(self.model)
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [f"Defined {plural(len(self.model.cubes), 'cube')}: {', '.join(self.model.cubes)}.", *self.findings]
+        )
+
+
+@dataclass(frozen=True)
+class Built:
+    """An aggregate that was built, was there already, or would be built."""
+
+    name: str
+    levels: list[str]
+    rows: int
+    fact_rows: int
+    action: Literal["built", "kept", "planned"] = "built"
+    note: str | None = None
+
+    def __str__(self) -> str:
+        verb = {"built": "Built", "kept": "Already built:", "planned": "Would build"}[self.action]
+        size = f"{'about ' * (self.action == 'planned')}{plural(self.rows, 'row')}"
+        line = f"{verb} {self.name} by {', '.join(self.levels) or 'nothing'}: {size} for {self.fact_rows:,} facts."
+        return f"{line} {self.note}" if self.note else line
+
+
+@dataclass(frozen=True)
+class Materialized:
+    aggregates: list[Built]
+    notes: list[str] = field(default_factory=list)
+    expected_gain: float | None = None  # how many times fewer rows the advisor's queries read, as a geometric mean
+
+    def __str__(self) -> str:
+        gain = [f"Queries should read about {self.expected_gain:,.0f} times fewer rows."] if self.expected_gain else []
+        return "\n".join([*map(str, self.aggregates), *gain, *self.notes])
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    merged: list[str]  # pending changes were folded in
+    rebuilt: list[str]
+    failed: dict[str, str]  # these stay stale, for these reasons
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed
+
+    def __str__(self) -> str:
+        lines = [f"Merged the changes into {name}." for name in self.merged]
+        lines += [f"Rebuilt {name}." for name in self.rebuilt]
+        lines += [f"Can't rebuild {name}: {reason}." for name, reason in self.failed.items()]
+        return "\n".join(lines) or "Everything is up to date."
+
+
+@dataclass(frozen=True)
+class Dropped:
+    names: list[str]
+
+    def __str__(self) -> str:
+        return f"Dropped {', '.join(self.names)}." if self.names else "There was nothing to drop."
+
+
+@dataclass(frozen=True)
+class Verified:
+    checked: list[str]
+    differences: list[str]
+    skipped: dict[str, str]  # stale aggregates, which answer nothing
+
+    @property
+    def ok(self) -> bool:
+        return not self.differences
+
+    def __str__(self) -> str:
+        skipped = [f"Skipped {name}: {reason}." for name, reason in self.skipped.items()]
+        verdict = "no differences." if self.ok else "`rolap refresh --rebuild` repairs the differences."
+        return "\n".join([*self.differences, *skipped, f"Checked {plural(len(self.checked), 'aggregate')}: {verdict}"])
+
+
+@dataclass(frozen=True)
+class CubeStatus:
+    name: str
+    fact: str
+    rows: int | None  # None if the table is gone
+    joins: list[str]
+    measures: list[str]
+
+
+@dataclass(frozen=True)
+class AggregateStatus:
+    name: str
+    fact: str
+    levels: list[str]
+    partials: list[str]
+    rows: int
+    bytes: int
+    freshness: Literal["fresh", "pending", "stale"]
+    reason: str | None  # why it is not fresh
+    refreshed_at: datetime | None
+    uses: int
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A shape of query that the base tables answered."""
+
+    query: str
+    times: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Status:
+    cubes: list[CubeStatus]
+    aggregates: list[AggregateStatus]
+    misses: list[Miss]  # the costliest first
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,63 @@
+"""Which tables a statement may change, read from its words. When unsure, all of them."""
+
+from collections.abc import Sequence
+
+from rolap.catalog import Catalog
+from rolap.store.database import Effects
+from rolap.tokens import QUERY_STARTS, Token, dotted_name, find
+
+ANYTHING = Effects(None, reshapes=True)
+
+_VERBS = ("insert", "update", "delete", "merge", "truncate")
+_ONLY_NAMES = ("SET", "VARIABLE_SET", "LOAD", "ATTACH", "DETACH")
+_ONLY_STORAGE = ("PREPARE", "EXPORT", "ANALYZE", "VACUUM")
+
+
+def effects_of(kind: str, tokens: Sequence[Token], catalog: Catalog) -> Effects | None:
+    """What a statement of one of DuckDB's statement types may do. None if it only reads."""
+    first, verbs = tokens[0].word, _verbs(tokens)
+    if kind == "SELECT" or (kind == "MULTI" and first in QUERY_STARTS):
+        return _of_row_changes(tokens, verbs, catalog) if verbs else None
+    if kind == "EXPLAIN":
+        inner = find(tokens[1:], *QUERY_STARTS[:-1], *_VERBS, "create", "copy", "execute", "call", "alter", "drop")
+        only_reads = inner is not None and tokens[1 + inner].word in QUERY_STARTS and not verbs
+        return None if only_reads else ANYTHING
+    if kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY"):
+        return _of_row_changes(tokens, verbs, catalog)
+    if kind in _ONLY_NAMES:
+        return Effects(reshapes=True)
+    if kind in _ONLY_STORAGE or [token.word for token in tokens[:2]] in (["checkpoint"], ["force", "checkpoint"]):
+        return Effects()
+    if first in ("create", "drop", "alter", "comment") and not verbs:
+        head = tokens[: find(tokens, "as", "(")] if first == "create" else tokens
+        if first == "create" or find(head[:2], "schema", "database") is None:
+            return Effects(frozenset(token.name for token in head), reshapes=True)
+    return ANYTHING
+
+
+def target_of(tokens: Sequence[Token], verb: int = 0) -> list[str]:
+    """The name of the table that the INSERT, UPDATE, DELETE, MERGE or TRUNCATE at a position writes to."""
+    rest = tokens[verb + 1 :]
+    while rest and rest[0].word in ("or", "replace", "ignore", "into", "from", "table", "only"):
+        if rest[0].word in ("replace", "ignore") and tokens[tokens.index(rest[0]) - 1].word != "or":
+            break
+        rest = rest[1:]
+    return dotted_name(rest)
+
+
+def _of_row_changes(tokens: Sequence[Token], verbs: list[int], catalog: Catalog) -> Effects:
+    if catalog.has_triggers:
+        return Effects(None)
+    words = {token.word for token in tokens if token.kind == "word"}
+    upserts = {"conflict", "update"} <= words or any(tokens[at + 1].word == "or" for at in verbs)
+    targets = [target_of(tokens, at) for at in verbs if tokens[at].word != "insert" or upserts]
+    return Effects(frozenset(target[-1] for target in targets if target) if all(targets) else None)
+
+
+def _verbs(tokens: Sequence[Token]) -> list[int]:
+    """Where a change of rows starts: first of all, after a WITH clause, or inside a CTE."""
+    return [
+        at
+        for at, token in enumerate(tokens[:-1])
+        if token.word in _VERBS and tokens[at + 1].kind != "symbol" and (at == 0 or tokens[at - 1].text in ("(", ")"))
+    ]

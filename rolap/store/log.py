@@ -1,0 +1,104 @@
+"""The change log: a plain DELETE or UPDATE of a fact table also records its rows, in the same transaction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+
+from rolap.catalog import Catalog
+from rolap.store.database import Effects
+from rolap.store.effects import target_of
+from rolap.store.seals import SIGN, Changes, find_changes, read_seals
+from rolap.store.session import Session
+from rolap.tokens import Token, find
+
+_LEAST_LIMIT = 100_000
+_LIMIT_SHARE = 0.1
+_CHANCY_WORDS = frozenset(["limit", "fetch", "sample", "tablesample", "over"])
+_STEADY_AGGREGATES = frozenset(["min", "max", "count", "count_star"])
+
+
+@dataclass(frozen=True)
+class Logged:
+    """What a logged statement returned, and whether the log has now outgrown its limit."""
+
+    relation: duckdb.DuckDBPyRelation
+    is_full: bool
+
+
+def is_loggable(tokens: Sequence[Token], catalog: Catalog) -> bool:
+    """Whether a statement is a DELETE or an UPDATE whose rows can be read exactly."""
+    verb = tokens[0].word
+    if verb not in ("delete", "update") or catalog.has_triggers or find(tokens, "returning") is not None:
+        return False
+    if sum(token.word in ("insert", "update", "delete", "merge") for token in tokens) > 1:
+        return False
+    start = find(tokens, "where")
+    if verb == "delete":
+        return start is not None  # emptying a table is cheaper to rebuild from than to log
+    if any(at for at, token in enumerate(tokens) if token.word == "from" and _joins(tokens, at)):
+        return False
+    return start is None or _is_repeatable(tokens[start:], catalog)
+
+
+def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Logged | None:
+    """Run a loggable statement, inside a transaction. None, and nothing is run, if its table needs no log."""
+    catalog = session.catalog
+    table = catalog.table_name(catalog.resolve(target_of(tokens)))
+    seal = read_seals(session).get(table) if table else None
+    changes = find_changes(session, seal) if seal and seal.has_log else None
+    if changes is None:
+        return None
+    seal, log = changes.seal, catalog.sql(changes.seal.log)
+    with session.writing(Effects()):
+        if changes.appended:  # the tail is only the tail until one of its rows goes
+            session.rows(f"INSERT INTO {log} {changes.tail_sql(catalog)}")
+        is_update = tokens[0].word == "update"
+        if is_update:
+            rows, needed = _rows_to_update(text, tokens, parameters)
+            session.rows(f"INSERT INTO {log} SELECT -1, {seal.column_list} FROM {rows}", needed)
+        relation = session.connection.sql(
+            f"WITH rolap_changed AS ({text} RETURNING {seal.column_list})"
+            f" INSERT INTO {log} SELECT {1 if is_update else -1} AS {SIGN}, * FROM rolap_changed",
+            params=parameters or None,
+        )
+        session.vouch_for(seal.table)
+    return Logged(relation, session.value(f"SELECT count(*) FROM {log}") > _limit(changes))
+
+
+def _limit(changes: Changes) -> float:
+    return max(_LEAST_LIMIT, _LIMIT_SHARE * changes.seal.rows)
+
+
+def _joins(tokens: Sequence[Token], at: int) -> bool:
+    """Whether a FROM belongs to the UPDATE itself."""
+    return tokens[at - 1].word != "distinct" and find([*tokens[:at], tokens[at]._replace(word="\0")], "\0") is not None
+
+
+def _is_repeatable(condition: Sequence[Token], catalog: Catalog) -> bool:
+    """An UPDATE's old rows are read first, so its condition must pick the same rows twice."""
+    reach, functions = catalog.reach(condition), catalog.functions
+    if reach.calls & functions.volatile:
+        return False
+    if not reach.words & {"select", "from"}:
+        return True
+    reads_frames = any(entry.database == "temp" and entry.is_view for w in reach.words for entry in catalog.named(w))
+    chancy = reach.words & _CHANCY_WORDS or {"distinct", "on"} <= reach.words
+    return not (reads_frames or chancy or reach.calls & functions.aggregates - _STEADY_AGGREGATES)
+
+
+def _rows_to_update(text: str, tokens: Sequence[Token], parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """`UPDATE t SET ... WHERE c` as `t WHERE c`, with the parameters that c takes."""
+    table = text[tokens[1].start : tokens[find(tokens, "set") or 0].start]
+    start = find(tokens, "where") or len(tokens)
+    marks = sum(token.text == "?" for token in tokens[:start])
+    pieces, needed = [], {}
+    for at, token in enumerate(tokens[start:], start):
+        marks += token.text == "?"
+        name = str(marks) if token.text == "?" else token.name if tokens[at - 1].text == "$" else None
+        if name in parameters:
+            needed[name] = parameters[name]
+        end = tokens[at + 1].start if at + 1 < len(tokens) else token.end
+        pieces.append(f"${marks} " if token.text == "?" else text[token.start : end])
+    return table + "".join(pieces), needed

@@ -1,0 +1,64 @@
+"""rolap's own tables in the warehouse. They are created by the first thing that is stored, never by opening."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rolap.catalog import SCHEMA, TableName
+from rolap.errors import MaterializeError, OpenError
+from rolap.quoting import quote
+from rolap.store.database import Effects
+from rolap.store.session import Session
+
+FORMAT = 1
+
+# Hashes are text, which every export format carries exactly.
+_TABLES = {
+    "format": "version INTEGER, generation BIGINT",
+    "model": "toml VARCHAR",
+    "sealed": "number INTEGER, schema VARCHAR, name VARCHAR, columns VARCHAR, has_log BOOLEAN, has_snapshot BOOLEAN,"
+    " rows BIGINT, hash VARCHAR",
+    "aggregates": "number INTEGER, name VARCHAR, refreshed_at TIMESTAMP, description VARCHAR",
+}
+
+
+def exists(session: Session) -> bool:
+    return all(session.catalog.entry(TableName(SCHEMA, name)) for name in _TABLES)
+
+
+def check_format(session: Session) -> None:
+    catalog = session.catalog
+    if catalog.entry(TableName(SCHEMA, "format")):
+        version = session.value(f"SELECT max(version) FROM {catalog.own('format')}")
+        if version is not None and version > FORMAT:
+            raise OpenError(
+                f"{session.database.path} was written by a newer rolap: it has format {version}, "
+                f"and this version reads up to {FORMAT}. Upgrade rolap."
+            )
+
+
+def stored(session: Session, table: str, columns: str) -> list[tuple]:  # type: ignore[type-arg]
+    return session.rows(f"SELECT {columns} FROM {session.catalog.own(table)} ORDER BY 1") if exists(session) else []
+
+
+@contextmanager
+def maintenance(session: Session) -> Iterator[None]:
+    """A transaction that changes rolap's tables. Threads take turns."""
+    if session.read_only:
+        raise MaterializeError("The warehouse is open read-only. Open it for writing to change what rolap stores.")
+    with session.database.maintenance, session.transaction(), session.writing(Effects(reshapes=True)):
+        if not exists(session):
+            _create(session)
+        # Two transactions that both get here conflict, so neither builds on a state that the other is changing.
+        session.rows(f"UPDATE {session.catalog.own('format')} SET generation = generation + 1")
+        session.changed(Effects())
+        yield
+
+
+def _create(session: Session) -> None:
+    catalog = session.catalog
+    session.rows(f"CREATE SCHEMA IF NOT EXISTS {quote(catalog.database, SCHEMA)}")
+    for name, columns in _TABLES.items():
+        session.rows(f"CREATE TABLE IF NOT EXISTS {catalog.own(name)} ({columns})")
+    session.rows(f"DELETE FROM {catalog.own('format')}")
+    session.rows(f"INSERT INTO {catalog.own('format')} VALUES ({FORMAT}, 0)")
+    session.changed(Effects(reshapes=True))

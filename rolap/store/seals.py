@@ -1,0 +1,205 @@
+"""Seals: proof of what a table held when its aggregates were last brought up to date.
+
+A seal is the count of the rows and the sum of their hashes, over the columns that aggregates read. It *holds* if
+
+    the table's first rows = the sealed rows + the signed rows of the change log
+
+in which case any further rows, the tail, were appended. So an INSERT or a COPY needs no bookkeeping at all.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from rolap.catalog import SCHEMA, Catalog, Column, TableName
+from rolap.quoting import fold, quote
+from rolap.store import schema
+from rolap.store.database import Effects
+from rolap.store.session import Session
+
+SIGN = quote("rolap sign")
+"""The log's extra column: 1 for a row that came, -1 for one that went."""
+
+
+@dataclass(frozen=True)
+class Seal:
+    number: int
+    table: TableName
+    columns: tuple[Column, ...]
+    has_log: bool  # as a fact table does
+    has_snapshot: bool  # as a dimension does
+    rows: int
+    hash: int
+
+    @property
+    def log(self) -> TableName:
+        return TableName(SCHEMA, f"log_{self.number}")
+
+    @property
+    def snapshot(self) -> TableName:
+        return TableName(SCHEMA, f"snapshot_{self.number}")
+
+    @property
+    def column_list(self) -> str:
+        return ", ".join(quote(column.name) for column in self.columns)
+
+
+@dataclass(frozen=True)
+class Use:
+    """What aggregates read of a table."""
+
+    columns: frozenset[Column] = frozenset()
+    as_fact: bool = False
+    as_dimension: bool = False
+
+    def __or__(self, other: "Use") -> "Use":
+        return Use(self.columns | other.columns, self.as_fact or other.as_fact, self.as_dimension or other.as_dimension)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How a table whose seal holds differs from it."""
+
+    seal: Seal
+    rows: int  # in the table now
+    appended: int
+    logged: int
+
+    @property
+    def count(self) -> int:
+        return self.appended + self.logged
+
+    def tail_sql(self, catalog: Catalog) -> str:
+        return f"SELECT 1 AS {SIGN}, {self.seal.column_list} FROM {_tail(catalog, self)}"
+
+    def signed_sql(self, catalog: Catalog) -> str:
+        """A subquery of all the pending rows."""
+        log = f"SELECT {SIGN}, {self.seal.column_list} FROM {catalog.sql(self.seal.log)}"
+        return f"({log} UNION ALL {self.tail_sql(catalog)})" if self.appended else f"({log})"
+
+
+def read_seals(session: Session) -> dict[TableName, Seal]:
+    seals = {}
+    for number, schema_name, name, columns, has_log, has_snapshot, rows, total in schema.stored(session, "sealed", "*"):
+        table, sealed = TableName(schema_name, name), tuple(Column(*column) for column in json.loads(columns))
+        seals[table] = Seal(number, table, sealed, has_log, has_snapshot, rows, int(total))
+    return seals
+
+
+def fits(seal: Seal, catalog: Catalog) -> bool:
+    """Whether the sealed columns are still there, with their types, and so are the log and the snapshot."""
+    tables = [seal.table, *[seal.log] * seal.has_log, *[seal.snapshot] * seal.has_snapshot]
+    return all(set(seal.columns) <= set(catalog.columns(table)) for table in tables)
+
+
+def find_changes(session: Session, seal: Seal) -> Changes | None:
+    """What has happened to a table since it was sealed, or None if that can't be told."""
+    catalog = session.catalog
+    if not fits(seal, catalog):
+        return None
+    rows = session.value(f"SELECT count(*) FROM {catalog.sql(seal.table)}")
+    log = f"SELECT count(*), coalesce(sum({SIGN}), 0) FROM {catalog.sql(seal.log)}"
+    ((logged, net),) = session.rows(log) if seal.has_log else [(0, 0)]
+    changes = Changes(seal, rows, rows - seal.rows - net, logged)
+    hides_rowid = any(fold(column.name) == "rowid" for column in catalog.columns(seal.table))
+    if changes.appended < 0 or (changes.appended and hides_rowid):
+        return None
+
+    def check() -> bool:
+        return hash_of(session, catalog.sql(seal.table), seal.columns) == _expected_hash(session, changes)
+
+    return changes if session.seal_holds(seal.table, check) else None
+
+
+def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[TableName, Changes | None]) -> None:
+    """Seal these tables as they are now, and no others. Where the changes are known, it costs only what changed."""
+    catalog = session.catalog
+    old = read_seals(session)
+    new = []
+    numbers = iter(range(max((seal.number for seal in old.values()), default=0) + 1, 2**31))
+    for table, use in uses.items():
+        seal, changes = old.get(table), known.get(table)
+        columns = tuple(sorted(use.columns)) or catalog.columns(table)[:1]
+        if seal and changes and _covers(seal, use):
+            del old[table]
+            new.append(_advance(session, changes))
+        else:
+            new.append(_create(session, Seal(next(numbers), table, columns, use.as_fact, use.as_dimension, 0, 0)))
+        session.vouch_for(table)
+    for seal in old.values():
+        for table in (seal.log, seal.snapshot):
+            session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
+    session.rows(f"DELETE FROM {catalog.own('sealed')}")
+    for seal in new:
+        values = [seal.number, *seal.table, json.dumps(seal.columns), seal.has_log, seal.has_snapshot, seal.rows]
+        session.rows(f"INSERT INTO {catalog.own('sealed')} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*values, str(seal.hash)])
+    session.changed(Effects(reshapes=True))
+
+
+def hash_of(session: Session, relation: str, columns: Iterable[Column], sign: str = "") -> int:
+    row = f"{sign} * {row_hash(columns)}::HUGEINT" if sign else row_hash(columns)
+    return int(session.value(f"SELECT coalesce(sum({row}), 0) FROM {relation}"))
+
+
+def row_hash(columns: Iterable[Column]) -> str:
+    # DuckDB combines the columns' hashes with XOR, which a sum could see through; hence the second hash.
+    return f"hash(hash({', '.join(map(_hashable, columns))}))"
+
+
+def _hashable(column: Column) -> str:
+    """DuckDB hashes alike what compares equal, and also 0 and -1 in 128 bits, and [] and NULL."""
+    name, kind = quote(column.name), column.type
+    if kind == "VARCHAR":
+        return f"encode({name})"
+    if kind in ("FLOAT", "DOUBLE"):
+        return f"{name}, signbit({name})"
+    if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "TUPLE", "VARIANT", "INTERVAL", "TIME WITH")):
+        return f"encode(CAST({name} AS VARCHAR))"
+    return f"{name}, {name} < 0" if kind.startswith(("HUGEINT", "DECIMAL")) else name
+
+
+def _tail(catalog: Catalog, changes: Changes) -> str:
+    # Row ids only ever grow, but deletes leave holes, so the count of the earlier rows is just a lower bound.
+    later = f"{catalog.sql(changes.seal.table)} WHERE rowid >= {changes.rows - changes.appended}"
+    return f"{later} AND rowid >= (SELECT rowid FROM {later} ORDER BY rowid DESC LIMIT 1 OFFSET {changes.appended - 1})"
+
+
+def _expected_hash(session: Session, changes: Changes) -> int:
+    seal, catalog = changes.seal, session.catalog
+    logged = hash_of(session, catalog.sql(seal.log), seal.columns, SIGN) if changes.logged else 0
+    return seal.hash + logged + (hash_of(session, _tail(catalog, changes), seal.columns) if changes.appended else 0)
+
+
+def _covers(seal: Seal, use: Use) -> bool:
+    same_role = (seal.has_log, seal.has_snapshot) == (use.as_fact, use.as_dimension)
+    return same_role and use.columns <= set(seal.columns)
+
+
+def _advance(session: Session, changes: Changes) -> Seal:
+    seal, catalog = changes.seal, session.catalog
+    if not changes.count:
+        return seal
+    advanced = replace(seal, rows=changes.rows, hash=_expected_hash(session, changes))
+    if seal.has_log:
+        session.rows(f"DELETE FROM {catalog.sql(seal.log)}")
+    if seal.has_snapshot:
+        _take_snapshot(session, seal)
+    return advanced
+
+
+def _create(session: Session, seal: Seal) -> Seal:
+    catalog = session.catalog
+    table = catalog.sql(seal.table)
+    if seal.has_log:
+        columns = f"1::TINYINT AS {SIGN}, {seal.column_list}"
+        session.rows(f"CREATE OR REPLACE TABLE {catalog.sql(seal.log)} AS SELECT {columns} FROM {table} LIMIT 0")
+    if seal.has_snapshot:
+        _take_snapshot(session, seal)
+    return replace(
+        seal, rows=session.value(f"SELECT count(*) FROM {table}"), hash=hash_of(session, table, seal.columns)
+    )
+
+
+def _take_snapshot(session: Session, seal: Seal) -> None:
+    snapshot, table = session.catalog.sql(seal.snapshot), session.catalog.sql(seal.table)
+    session.rows(f"CREATE OR REPLACE TABLE {snapshot} AS SELECT {seal.column_list} FROM {table}")

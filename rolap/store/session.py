@@ -1,0 +1,162 @@
+"""One connection: its transaction, its view of the catalog, and what it knows about the tables' seals."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from rolap.catalog import Catalog, TableName
+from rolap.quoting import fold, quote
+from rolap.store.database import Database, Effects
+
+
+@dataclass
+class _Transaction:
+    began: int  # the database's epoch
+    shape: int  # and its shape epoch
+    effects: Effects = field(default_factory=Effects)
+    verdicts: dict[TableName, bool] = field(default_factory=dict)
+    has_written: bool = False
+
+
+class Session:
+    """Serves one thread. Everything that may write runs inside `writing`."""
+
+    def __init__(self, database: Database, read_only: bool) -> None:
+        self.database = database
+        self.read_only = read_only
+        self.connection = database.connect()
+        self._transaction: _Transaction | None = None
+        self._own_epoch = 0  # moves with what only this connection can see
+        self._catalog: tuple[int, Catalog] | None = None
+
+    def close(self) -> None:
+        self.database.disconnect(self.connection)
+
+    def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, parameters: object = None) -> Any:
+        return self.rows(sql, parameters)[0][0]
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._transaction is not None
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Whatever was read from the database holds for as long as this stays the same."""
+        return self.database.epoch, self._own_epoch
+
+    @property
+    def catalog(self) -> Catalog:
+        shape = self.database.shape_epoch
+        if self._catalog is None or self._catalog[0] != shape:
+            self._catalog = shape, Catalog(self.connection, self.database.name)
+        return self._catalog[1]
+
+    def pin_snapshot(self) -> None:
+        """Make an open transaction take its snapshot now; DuckDB waits until it first looks at the database."""
+        if self._transaction:
+            with suppress(duckdb.CatalogException):
+                self.connection.sql(f"FROM {quote(self.database.name, 'main', '_rolap_snapshot')}")
+
+    def seal_holds(self, table: TableName, check: Callable[[], bool]) -> bool:
+        """Whether a table still starts with its sealed rows. `check` scans it, if it is suspect."""
+        epoch, transaction = self.database.epoch, self._transaction
+        if transaction and table in transaction.verdicts:
+            return transaction.verdicts[table]
+        if not (transaction and transaction.effects.touches(table)):
+            known = self.database.verdict(table, as_of=transaction.began if transaction else epoch)
+            if known is not None:
+                return known
+        holds = check()
+        if transaction:
+            transaction.verdicts[table] = holds
+        else:
+            self.database.record({table: holds}, epoch)
+        return holds
+
+    def vouch_for(self, table: TableName) -> None:
+        """Note that the open transaction has brought the table's seal up to date."""
+        assert self._transaction
+        self._transaction.effects |= Effects(frozenset([fold(table.name)]))
+        self._transaction.verdicts[table] = True
+
+    def changed(self, effects: Effects) -> None:
+        """Note something that, so far, only this connection can see."""
+        self._own_epoch += 1
+        if effects.reshapes:
+            self._catalog = None
+        if transaction := self._transaction:
+            transaction.has_written = True
+            transaction.effects |= effects
+            transaction.verdicts = {t: holds for t, holds in transaction.verdicts.items() if not effects.touches(t)}
+
+    @contextmanager
+    def writing(self, effects: Effects) -> Iterator[None]:
+        if self._transaction:
+            try:
+                yield
+            finally:
+                self.changed(effects)
+        else:
+            with self.database.committing(effects):
+                yield
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Inside an open transaction, it is simply a part of that one."""
+        if self._transaction:
+            yield
+            return
+        self.control("BEGIN")
+        try:
+            yield
+        except BaseException:
+            if self._transaction:
+                with suppress(duckdb.Error):  # the first error is the one to tell
+                    self.control("ROLLBACK")
+            raise
+        if self._transaction:
+            self.control("COMMIT")
+
+    def control(self, sql: str, verb: str | None = None) -> None:
+        """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings."""
+        verb, transaction = verb or sql.lower(), self._transaction
+        if verb in ("begin", "start"):
+            began, shape = self.database.epoch, self.database.shape_epoch
+            self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
+            self._transaction = _Transaction(began, shape)
+            self._own_epoch += 1
+            return
+        try:
+            if transaction and verb in ("commit", "end"):
+                self._commit(sql, transaction)
+            else:
+                self.connection.execute(sql)
+        finally:
+            self._transaction = None
+            # What was read inside the transaction was read as of its snapshot.
+            same = transaction and not transaction.effects.reshapes and transaction.shape == self.database.shape_epoch
+            self.changed(Effects(reshapes=not same))
+
+    def _commit(self, sql: str, transaction: _Transaction) -> None:
+        succeeds = self._is_healthy()  # DuckDB takes the COMMIT of a failed transaction for a ROLLBACK
+        if transaction.has_written:
+            with self.database.committing(transaction.effects):
+                self.connection.execute(sql)
+        else:
+            self.connection.execute(sql)
+        if succeeds:
+            # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
+            self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
+
+    def _is_healthy(self) -> bool:
+        try:
+            self.rows("SELECT 1")
+        except duckdb.Error:
+            return False
+        return True

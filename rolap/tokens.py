@@ -1,0 +1,107 @@
+"""SQL as DuckDB's own tokenizer sees it: enough to split scripts and to tell statements apart without parsing."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import duckdb
+
+from rolap.quoting import fold
+
+QUERY_STARTS = ("select", "from", "with", "pivot", "pivot_wider", "unpivot", "values", "(")
+
+_KINDS = {
+    duckdb.token_type.keyword: "word",
+    duckdb.token_type.identifier: "word",
+    duckdb.token_type.operator: "symbol",
+    duckdb.token_type.numeric_const: "number",
+    duckdb.token_type.string_const: "string",
+    duckdb.token_type.comment: "comment",
+}
+
+
+class Token(NamedTuple):
+    kind: str  # word, symbol, number or string
+    text: str
+    start: int
+    word: str  # the text, in lower case unless it is a literal
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def is_literal(self) -> bool:
+        return self.kind in ("number", "string")
+
+    @property
+    def spelling(self) -> str:
+        """The token without its quotes. DuckDB takes a string for a table's name too."""
+        quote = self.text[0]
+        return self.text[1:-1].replace(quote * 2, quote) if quote in "\"'" else self.text
+
+    @property
+    def name(self) -> str:
+        """The token as a name to compare."""
+        return fold(self.spelling) if self.text[0] in "\"'" else self.word
+
+
+def tokenize(sql: str) -> list[Token]:
+    """The tokens of `sql`, without its comments."""
+    marks = duckdb.tokenize(sql)
+    starts = [start for start, _ in marks]
+    if not sql.isascii():
+        starts = list(_character_offsets(sql.encode(), starts))
+    folded = fold(sql)
+    tokens = []
+    for start, end, (_, mark) in zip(starts, [*starts[1:], len(sql)], marks, strict=False):
+        kind = _KINDS.get(mark, "symbol")
+        if kind != "comment" and (text := sql[start:end].rstrip()):
+            tokens.append(Token(kind, text, start, folded[start : start + len(text)] if kind == "word" else text))
+    return tokens
+
+
+def split_statements(script: str) -> list[str]:
+    """The statements of a script, without their semicolons.
+
+    >>> split_statements("SELECT ';'; -- nothing\\n; SELECT 2")
+    ["SELECT ';'", 'SELECT 2']
+    """
+    return [script[part[0].start : part[-1].end] for part in split(tokenize(script), ";", nested=True) if part]
+
+
+def split(tokens: Sequence[Token], separator: str, *, nested: bool = False) -> list[Sequence[Token]]:
+    """The runs of tokens between separators; those inside brackets count only if `nested`."""
+    places = enumerate(tokens) if nested else outermost(tokens)
+    cuts = [index for index, token in places if token.word == separator]
+    return [tokens[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(tokens)], strict=True)]
+
+
+def outermost(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
+    """The tokens outside all brackets, the outer brackets included, with their positions."""
+    depth = 0
+    for index, token in enumerate(tokens):
+        depth -= token.text in (")", "]", "}")
+        if depth <= 0:
+            yield index, token
+        depth += token.text in ("(", "[", "{")
+
+
+def find(tokens: Sequence[Token], *words: str) -> int | None:
+    """Where the first of these words stands outside all brackets."""
+    return next((index for index, token in outermost(tokens) if token.word in words), None)
+
+
+def dotted_name(tokens: Sequence[Token]) -> list[str]:
+    """The parts of the qualified name that `tokens` start with."""
+    parts = [token.name for token in tokens[:1]]
+    while len(tokens) > 2 * len(parts) > 0 and tokens[2 * len(parts) - 1].text == ".":
+        parts.append(tokens[2 * len(parts)].name)
+    return parts
+
+
+def _character_offsets(encoded: bytes, byte_offsets: list[int]) -> Iterator[int]:
+    characters = previous = 0
+    for offset in byte_offsets:
+        characters += len(encoded[previous:offset].decode())
+        previous = offset
+        yield characters

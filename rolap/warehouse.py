@@ -1,0 +1,210 @@
+"""The public face of rolap: a connection to a warehouse."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from rolap import inspection, materializing
+from rolap.commands import run_command
+from rolap.errors import QueryError, suggestion
+from rolap.executor import Executor
+from rolap.model import Model
+from rolap.plan import Plan, Route
+from rolap.progress import Progress, silent
+from rolap.reports import Defined, Dropped, Materialized, Refreshed, Status, Verified
+from rolap.request import Params, Text, named, statements
+from rolap.result import Reader, Result
+from rolap.store import schema
+from rolap.store.database import Database, Effects, opened
+from rolap.store.session import Session
+
+_ROUTES = get_args(Route)
+
+
+def connect(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    read_only: bool = False,
+    wait: float = 0,
+    config: Mapping[str, Any] | None = None,
+) -> Warehouse:
+    """Open a DuckDB file, creating it if need be; with no path, a warehouse in memory.
+
+    `wait` is how many seconds to wait for a file that someone else holds. `config` holds DuckDB's settings.
+    """
+    file = None if path in (None, "", ":memory:") else Path(path or "").expanduser().resolve()
+    with opened(file, read_only, wait, config or {}) as database:
+        return Warehouse(database, read_only)
+
+
+class Warehouse:
+    """A connection. Threads that share one take turns; `cursor` gives each its own."""
+
+    def __init__(self, database: Database, read_only: bool) -> None:
+        self._executor = Executor(Session(database, read_only))
+        self._cursors: weakref.WeakSet[Warehouse] = weakref.WeakSet()
+        # This also runs at exit, so a script that never calls close() still leaves a stamp.
+        self._close = weakref.finalize(self, self._executor.close)
+        try:
+            with self._executor.turn():
+                schema.check_format(self._executor.session)
+        except BaseException:
+            self.close()
+            raise
+
+    def sql(self, sql: str, params: Params = None, *, route: Route = "auto") -> Result:
+        """Run statements, and return the last one's result. `params` are the last one's too.
+
+        `route` names the only kind of source to try, whatever it costs; where none can answer, the base tables do.
+        """
+        _check_route(route)
+        texts, parameters = statements(sql), named(params)
+        with self._executor.turn():
+            for text in texts[:-1]:
+                self._run(text, {}, route).fetchall()
+            return Result(self._run(texts[-1], parameters, route) if texts else self._executor.nothing(), self)
+
+    def explain(self, sql: str, params: Params = None, *, route: Route = "auto") -> Plan:
+        """Where a statement would get its rows, and why not elsewhere. It is not run."""
+        _check_route(route)
+        texts = statements(sql)
+        if len(texts) != 1:
+            raise QueryError(f"explain takes one statement, not {len(texts)}.")
+        with self._executor.turn():
+            self._provide_metadata(texts[0])
+            return self._executor.explain(texts[0], named(params), route)
+
+    def load(self, table: str, *sources: Any, **options: Any) -> Any:
+        from rolap.loading import load
+
+        with self._executor.turn():
+            return load(self._executor, table, sources, **options)
+
+    def calendar(self, table: str, start: Any, end: Any) -> Any:
+        from rolap.loading import calendar
+
+        with self._executor.turn():
+            return calendar(self._executor, table, start, end)
+
+    def cube(self, name: str | None = None) -> Any:
+        from rolap.explore import open_cube
+
+        return open_cube(self, name)
+
+    @property
+    def model(self) -> Model | None:
+        """The stored model, if one was defined."""
+        with self._executor.turn():
+            return self._executor.planner.state.model
+
+    def define(self, model: str | os.PathLike[str] | None = None) -> Defined:
+        """Store the model in a TOML file or, with none, one inferred from the tables."""
+        from rolap.modelling import define
+
+        with self._executor.turn():
+            return define(self._executor.planner.state, None if model is None else Path(model))
+
+    def materialize(
+        self,
+        cube: str | None = None,
+        *,
+        by: Iterable[str] | None = None,
+        measures: Iterable[str] | None = None,
+        name: str | None = None,
+        workload: Iterable[str] | str | os.PathLike[str] | None = None,
+        budget: str | int | None = None,
+        full: bool = False,
+        dry_run: bool = False,
+        progress: Progress = silent,
+    ) -> Materialized:
+        """Build the aggregate `by` these levels or, with none, those that help most within a budget.
+
+        `workload` is a list of queries, a SQL file or "history". `budget` is a number of rows, or a share of the fact
+        rows such as the default "10%". `full` builds every cuboid, of the levels in `by` or of the whole cube.
+        """
+        from rolap.modelling import Order, materialize
+
+        order = Order(cube, _listed(by), _listed(measures), name, workload, budget, full, dry_run)
+        with self._executor.turn():
+            return materialize(self._executor.planner.state, order, progress)
+
+    def refresh(self, *names: str, rebuild: bool = False, progress: Progress = silent) -> Refreshed:
+        """Fold pending changes into the aggregates, and rebuild the stale ones: those named, or all."""
+        with self._executor.turn():
+            state = self._executor.planner.state
+            aggregates = [materializing.require(state, name) for name in names] or state.aggregates
+            return materializing.refresh(state, [aggregate.name for aggregate in aggregates], rebuild, progress)
+
+    def drop(self, *names: str, all: bool = False) -> Dropped:
+        """Drop aggregates, and the views of materialized ones. No data is lost."""
+        with self._executor.turn():
+            state = self._executor.planner.state
+            return materializing.remove(state, [aggregate.name for aggregate in state.aggregates] if all else names)
+
+    def status(self) -> Status:
+        """The cubes, the aggregates with their freshness and use, and the costliest queries that missed them."""
+        with self._executor.turn():
+            return self._executor.consistently(inspection.status)
+
+    def verify(self, progress: Progress = silent) -> Verified:
+        """Compute every aggregate again from the base tables, and compare."""
+        with self._executor.turn():
+            return self._executor.consistently(lambda state: inspection.verify(state, progress))
+
+    @contextmanager
+    def transaction(self) -> Iterator[Self]:
+        """Commit what the block does, or roll it back if it raises. Inside another, it is a part of that one."""
+        with self._executor.turn():
+            with self._executor.session.transaction():
+                yield self
+            self._executor.trim_log()
+
+    def cursor(self) -> Warehouse:
+        """Another connection to the same warehouse, with its own transaction. It closes when this one does."""
+        with self._executor.turn():
+            cursor = Warehouse(self._executor.session.database, self._executor.session.read_only)
+            self._cursors.add(cursor)
+            return cursor
+
+    def register(self, name: str, frame: object) -> None:
+        """Let this connection's SQL read a pandas, polars or Arrow table by a name."""
+        with self._executor.turn():
+            self._executor.session.connection.register(name, frame)
+            self._executor.session.changed(Effects(reshapes=True))
+
+    def interrupt(self) -> None:
+        """Stop the running statement, from another thread."""
+        self._executor.session.connection.interrupt()
+
+    def close(self) -> None:
+        for cursor in list(self._cursors):
+            cursor.close()
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, text: Text, parameters: Mapping[str, Any], route: Route) -> Reader:
+        self._provide_metadata(text)
+        return run_command(self._executor, text, parameters, route) or self._executor.run(text, parameters, route)
+
+    def _provide_metadata(self, text: Text) -> None:
+        if inspection.mentions_metadata(text.sql):
+            inspection.create_metadata_views(self._executor.planner.state, {token.name for token in text.tokens})
+
+
+def _check_route(route: str) -> None:
+    if route not in _ROUTES:
+        raise QueryError(f"There is no route {route!r}.{suggestion(str(route), _ROUTES)}")
+
+
+def _listed(names: Iterable[str] | None) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else list(names)
