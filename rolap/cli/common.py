@@ -1,0 +1,78 @@
+"""What the commands share: opening the warehouse, and talking to the user."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+import rolap
+from rolap.explore.text import harmless
+from rolap.progress import Progress, silent
+from rolap.tokens import split, tokenize
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def warehouse_argument(command: F) -> F:
+    """Add the argument DB and the option --wait, which the command receives as `path` and `wait`."""
+    wait = click.option(
+        "--wait",
+        type=click.FloatRange(min=0),
+        default=0,
+        metavar="SECONDS",
+        help="How long to wait if another process holds DB.",
+    )
+    return click.argument("path", metavar="DB", type=click.Path(path_type=Path))(wait(command))
+
+
+@contextmanager
+def open_warehouse(
+    path: Path, wait: float, read_only: bool = False, must_exist: bool = True
+) -> Iterator[rolap.Warehouse]:
+    """Connect for the length of a command. With `must_exist`, a mistyped name is an error and not a new file."""
+    if must_exist and not path.expanduser().exists():
+        raise rolap.OpenError(f"There is no file {path}.")
+    with rolap.connect(str(path), read_only=read_only, wait=wait) as db:
+        yield db
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on stderr that is gone when the work ends. Logs and pipes get nothing."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import console, progress
+
+    step = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), step
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda step, done: bar.update(task, description=harmless(step), completed=done)
+
+
+def tell(text: object) -> None:
+    """Say something that is not a result."""
+    click.echo(harmless(str(text), keep="\n\t"), err=True)
+
+
+def show(text: object) -> None:
+    """Print a result."""
+    click.echo(harmless(str(text), keep="\n\t"))
+
+
+def comma_list(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """The callback of a repeatable option that takes `a,b`. Commas in brackets and quotes don't separate."""
+    return [item for value in values for item in split_commas(value)] if values else None
+
+
+def split_commas(text: str) -> list[str]:
+    """The items of a list, each as it was written.
+
+    >>> split_commas("revenue, corr(price, quantity)")
+    ['revenue', 'corr(price, quantity)']
+    """
+    return [text[part[0].start : part[-1].end] for part in split(tokenize(text), ",") if part]

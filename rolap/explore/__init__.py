@@ -1,0 +1,1 @@
+"""Cube navigation, cross-tabs and charts."""
