@@ -37,6 +37,12 @@ def design(state: State, definition: Definition) -> Design:
         raise MaterializeError(f"Can't materialize {definition.name or 'that'}: {refusal}.") from refusal
 
 
+def twin_of(state: State, definition: Definition, wanted: Design) -> Aggregate | None:
+    """The aggregate that is there already, so that nothing is built twice."""
+    rivals = [] if definition.view else [find(state, definition.name)] if definition.name else state.aggregates
+    return next((rival for rival in rivals if rival and rival.design.same_as(wanted)), None)
+
+
 def create(
     state: State, definitions: Sequence[Definition], progress: Progress = silent, replacing: Collection[str] = ()
 ) -> list[Built]:
@@ -46,8 +52,7 @@ def create(
     kept: list[str] = []
     for definition in definitions:
         wanted = design(state, definition)
-        rivals = [find(state, definition.name)] if definition.name else state.aggregates
-        twin = next((a for a in rivals if a and not definition.view and a.design.same_as(wanted)), None)
+        twin = twin_of(state, definition, wanted)
         if twin and not definition.is_scaffold:
             kept.append(twin.name)
         elif fold(definition.name) in names:

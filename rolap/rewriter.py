@@ -32,6 +32,7 @@ class Rewrite:
     sources: list[Source] = field(default_factory=list)
     queries: list[StarQuery] = field(default_factory=list)
     asked: list[Asked] = field(default_factory=list)
+    problem: str | None = None  # the last reason for which a block, or all, could not be read as a star query
     only_reads: bool = False  # it binds, and calls nothing volatile
 
 
@@ -71,6 +72,7 @@ class _Rewriter:
 
     def give_up(self, reason: str) -> None:
         result = self.result
+        result.problem = reason
         facts = [TableName(*fact) for fact in sorted(self.facts)]
         if result.sources:
             facts = [fact for source in result.sources for fact in facts if str(fact) == source.fact]
@@ -94,6 +96,7 @@ class _Rewriter:
         try:
             block = self._block(statement, select, fact)
         except Refusal as refusal:
+            self.result.problem = str(refusal)
             return self._base(fact, {None: str(refusal)})
         self.result.queries.append(block.query)
         source = self._source(block, fact)

@@ -74,6 +74,7 @@ def write_aggregate(session: Session, aggregate: Aggregate) -> None:
     description = {
         "sql": aggregate.definition.sql,
         "view": aggregate.definition.view,
+        "advised": aggregate.definition.is_advised,
         "view_ddl": aggregate.view_ddl,
         "meaning": aggregate.meaning,
         "bits": aggregate.bits,
@@ -98,7 +99,7 @@ def _aggregate(number: int, name: str, refreshed_at: datetime, description: str)
     stored = json.loads(description)
     return Aggregate(
         number,
-        Definition(name, stored["sql"], stored["view"] and TableName(*stored["view"])),
+        Definition(name, stored["sql"], stored["view"] and TableName(*stored["view"]), is_advised=stored["advised"]),
         _design(stored["design"]),
         stored["meaning"],
         stored["bits"],

@@ -25,6 +25,7 @@ class Definition:
     sql: str
     view: TableName | None = None  # the ordinary view that stands for a materialized one
     is_scaffold: bool = False  # built only so that others can be rolled up from it
+    is_advised: bool = False  # chosen by the advisor, and so a part of its budget
 
 
 class Designer:

@@ -17,13 +17,12 @@ from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.refresh import apply
 from rolap.aggregates.state import State, is_risky
-from rolap.catalog import SCHEMA, TableName
+from rolap.catalog import TableName
 from rolap.errors import MaterializeError, is_interrupt
 from rolap.progress import Progress, silent
 from rolap.query.binder import Binder
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
-from rolap.quoting import quote
 from rolap.store import schema
 from rolap.store.database import Effects
 from rolap.store.seals import Use, reseal
@@ -71,13 +70,12 @@ def maintain(session: Session, work: Work, progress: Progress = silent) -> Outco
 def drop(session: Session, aggregates: Sequence[Aggregate]) -> None:
     """Remove aggregates and their views. With the last of them and no model, rolap's schema goes too."""
     with schema.maintenance(session):
-        state, catalog = State(session), session.catalog
+        state = State(session)
         for aggregate in aggregates:
             _erase(session, aggregate)
         if len(aggregates) == len(state.aggregates):
             reseal(session, {}, {})
-            if not schema.stored(session, "model", "toml"):
-                session.rows(f"DROP SCHEMA {quote(catalog.database, SCHEMA)} CASCADE")
+            schema.drop_if_unused(session)
 
 
 class _Round:

@@ -23,6 +23,7 @@ class Sample:
         hashes = "".join(f", hash(hash(TRY({term.sql}), {at})) AS h{at}" for at, term in enumerate(terms))
         columns = session.connection.execute(f"SELECT true AS drawn{hashes} FROM {star}").fetchnumpy()
         self._size = len(columns["drawn"])
+        self.is_partial = self._size < self.population
         self._hashes = {term: np.asarray(columns[f"h{at}"], np.uint64) for at, term in enumerate(terms)}
         self._estimates: dict[frozenset[Term], int] = {}
 

@@ -15,12 +15,37 @@ Meaning = Mapping[str, str]
 """The settings and macros that stored values were computed under."""
 
 _MOMENTARY_WORDS = frozenset(
-    ["current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "current_catalog", "current_schema", "current_user", "current_role", "session_user"]
+    [
+        "current_date",
+        "current_time",
+        "current_timestamp",
+        "localtime",
+        "localtimestamp",
+        "current_catalog",
+        "current_schema",
+        "current_user",
+        "current_role",
+        "session_user",
+    ]
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
 _HARMLESS = (Ref, Raw, exp.Paren, exp.Connector, exp.Not, exp.Is, exp.Like, exp.ILike, exp.Case, exp.If, exp.Extract)
 _HARMLESS_FUNCTIONS = frozenset(
-    ["coalesce", "upper", "lower", "length", "encode", "signbit", "year", "quarter", "month", "week", "day", "date_part", "date_trunc"]
+    [
+        "coalesce",
+        "upper",
+        "lower",
+        "length",
+        "encode",
+        "signbit",
+        "year",
+        "quarter",
+        "month",
+        "week",
+        "day",
+        "date_part",
+        "date_trunc",
+    ]
 )
 
 

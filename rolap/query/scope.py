@@ -30,7 +30,7 @@ class Instance:
 
 @dataclass(frozen=True)
 class Field:
-    """A column of an instance, or a stand-in for "this instance has a row". A `Ref` holds it until the fact is known."""
+    """A column of an instance, or its "matched" flag. A `Ref` holds one until the fact table is known."""
 
     instance: Instance
     column: Column | None
@@ -148,11 +148,11 @@ class Scope:
                 raise Refusal("a right join is rewritten only as the first join; write it as a left join")
             if _is_comma(join):
                 chain = len(self._items)
-            middle = len(self._items)
+            middle, last = len(self._items), self.instances[-1]
             self._add_item(join.this, optional=join.side == "LEFT")
             conditions = self._join_conditions(join, self._items[chain:middle], self._items[middle:])
             if join.side:
-                self.instances[-1 if join.side == "LEFT" else -2].left_join = conditions
+                (self.instances[-1] if join.side == "LEFT" else last).left_join = conditions
             else:
                 self.conditions += conditions
 
@@ -179,7 +179,7 @@ class Scope:
         if item.args.get("sample"):
             raise Refusal("a sample is drawn from the rows themselves; remove it")
         if _is_bracketed_join(item):
-            if optional or item.this.args.get("joins", [exp.Join()])[0].side == "RIGHT":
+            if optional:
                 raise Refusal("an outer join of joins in brackets is not rewritten; chain the joins")
             return self._add_tables(item.this, item.this.args.get("joins") or [])
         if not isinstance(item, exp.Table | exp.Subquery):
@@ -341,7 +341,9 @@ def _new_names(statement: Statement, item: Node) -> list[str]:
 
 
 def _is_bracketed_join(item: Node) -> bool:
-    return isinstance(item, exp.Subquery) and isinstance(item.this, exp.Table) and not item.alias
+    if not isinstance(item, exp.Subquery) or item.alias or item.args.get("pivots"):
+        return False
+    return isinstance(item.this, exp.Table) or bool(isinstance(item.this, exp.Subquery) and item.this.args.get("joins"))
 
 
 def _is_comma(join: exp.Join) -> bool:

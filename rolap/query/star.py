@@ -27,6 +27,9 @@ class Table:
     on: tuple[tuple[Column, Column], ...] = ()  # the parent's column, and this table's
     twin: int = 0  # tells apart two joins that are otherwise the same
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @cached_property
     def name(self) -> str:
         if isinstance(self.source, str):
@@ -70,6 +73,9 @@ class Attribute:
 
     table: Table
     column: Column | None
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @cached_property
     def name(self) -> str:

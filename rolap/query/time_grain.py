@@ -60,6 +60,9 @@ class Buckets:
         zoned = [_ZONED] if grain not in ("second", "minute", "hour") else []
         return Buckets(argument.this, grain) if argument.this.type in ("DATE", "TIMESTAMP", *zoned) else None
 
+    def nest_in(self, other: "Buckets") -> bool:
+        return self.attribute == other.attribute and _nests(self.grain, other.grain)
+
     def determine(self, node: Node, binder: Binder) -> bool:
         """Whether the expression has one value in each bucket."""
         if isinstance(node, exp.Between):

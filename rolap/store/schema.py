@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rolap.catalog import SCHEMA, TableName
 from rolap.errors import MaterializeError, OpenError
@@ -36,7 +37,7 @@ def check_format(session: Session) -> None:
             )
 
 
-def stored(session: Session, table: str, columns: str) -> list[tuple]:  # type: ignore[type-arg]
+def stored(session: Session, table: str, columns: str) -> list[tuple[Any, ...]]:
     return session.rows(f"SELECT {columns} FROM {session.catalog.own(table)} ORDER BY 1") if exists(session) else []
 
 
@@ -52,6 +53,14 @@ def maintenance(session: Session) -> Iterator[None]:
         session.rows(f"UPDATE {session.catalog.own('format')} SET generation = generation + 1")
         session.changed(Effects())
         yield
+
+
+def drop_if_unused(session: Session) -> None:
+    catalog = session.catalog
+    listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = ? AND schema_name = ?"
+    names = {name for (name,) in session.rows(listed, [catalog.database, SCHEMA])} - {"format"}
+    if not any(session.value(f"SELECT count(*) FROM {catalog.own(name)}") for name in names):
+        session.rows(f"DROP SCHEMA {quote(catalog.database, SCHEMA)} CASCADE")
 
 
 def _create(session: Session) -> None:
