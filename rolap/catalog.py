@@ -15,16 +15,16 @@ from rolap.tokens import Token, find, split, tokenize
 SCHEMA = "_rolap"
 """Where rolap keeps its own tables."""
 
-SETTINGS = (
-    "TimeZone",
-    "Calendar",
-    "default_collation",
+EXPRESSION_SETTINGS = (
     "integer_division",
     "ieee_floating_point_ops",
-    "default_order",
-    "search_path",
+    "error_on_division_by_zero",
+    "old_implicit_casting",
+    "regex_match_operator_semantics",
 )
-"""The settings that can change the value of an expression."""
+"""The settings that can change the value of any computed expression."""
+
+_SETTINGS = (*EXPRESSION_SETTINGS, "TimeZone", "Calendar", "default_collation", "default_order", "search_path")
 
 
 class TableName(NamedTuple):
@@ -177,9 +177,8 @@ class Catalog:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        names = SETTINGS
-        (values,) = self._rows("SELECT " + ", ".join(f"current_setting({literal(name)})" for name in names))
-        return dict(zip(names, map(str, values), strict=True))
+        (values,) = self._rows("SELECT " + ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS))
+        return dict(zip(_SETTINGS, map(str, values), strict=True))
 
     @cached_property
     def functions(self) -> Functions:
@@ -228,7 +227,8 @@ class Catalog:
                 SELECT database_name, schema_name, schema_oid, table_name AS name, sql, false AS is_view
                 FROM duckdb_tables()
                 UNION ALL
-                SELECT database_name, schema_name, schema_oid, view_name, sql, true FROM duckdb_views() WHERE NOT internal
+                SELECT database_name, schema_name, schema_oid, view_name, sql, true
+                FROM duckdb_views() WHERE NOT internal
             ) e LEFT JOIN duckdb_schemas() s ON s.oid = e.schema_oid
             """
         ):

@@ -10,7 +10,7 @@ from rolap.query.meaning import check_builtins
 from rolap.query.pivot import group_before_pivots
 from rolap.query.refusal import Refusal
 from rolap.query.scope import Scope, tables_read
-from rolap.query.star import StarQuery, Table
+from rolap.query.star import StarQuery, Table, attributes_of
 from rolap.query.statement import Statement
 from rolap.quoting import quote
 from rolap.store.session import Session
@@ -64,42 +64,30 @@ class Designer:
             )
 
     def _around_the_fact(self, scope: Scope) -> StarQuery:
-        """With no model to say which table holds the facts, it is the largest, or else one that is summed."""
-        catalog = self._session.catalog
-        sizes = {
-            instance: self._session.value(f"SELECT count(*) FROM {catalog.sql(instance.source)}")
-            for instance in scope.instances
-            if isinstance(instance.source, TableName)
-        }
-        refusals, queries = [], []
-        for instance in sorted(sizes, key=lambda instance: -sizes[instance]):
+        """The fact table is the one from which every join leads to a unique key."""
+        queries, refusals = [], []
+        for instance in scope.instances:
             try:
-                queries.append((sizes[instance], Block(scope, instance).query))
+                queries += [Block(scope, instance).query] if isinstance(instance.source, TableName) else []
             except Refusal as refusal:
                 refusals.append(refusal)
-        if not queries:
-            raise scope.unmerged or (refusals[0] if refusals else Refusal("it reads no table of this database"))
-        least = next((size for size, query in sorted(queries, key=_likeness_to_a_fact)), 0)
-        refusals = []
-        for size, query in sorted(queries, key=_likeness_to_a_fact):
+        duplicates = []
+        for query in sorted(queries, key=self._likeness_to_a_fact, reverse=True):
             try:
                 for join in query.joins:
                     if isinstance(join.source, TableName):
                         self.check_unique(join)
             except Refusal as refusal:
-                refusals.append(refusal)
+                duplicates.append(refusal)
             else:
-                if size >= least:
-                    return query
-        raise refusals[0]
+                return query
+        raise scope.unmerged or next(iter(duplicates + refusals), Refusal("it reads no table of this database"))
 
-
-def _likeness_to_a_fact(candidate: tuple[int, StarQuery]) -> tuple[bool, int, int]:
-    """Sorts first the table that is summed, then the one with the most joins of its own, then the largest."""
-    size, query = candidate
-    summed = [call.arguments[0] for call in query.calls if call.function in ("sum", "avg") and call.arguments]
-    is_summed = any(attribute.table == query.fact for term in summed for attribute in term.attributes)
-    return not is_summed, -size, -sum(join.parent == query.fact for join in query.joins)
+    def _likeness_to_a_fact(self, query: StarQuery) -> tuple[bool, int]:
+        """In small or empty tables every column is unique, so this decides: being summed, and then size."""
+        summed = attributes_of(term for call in query.calls if call.function in ("sum", "avg") for term in call.terms)
+        rows = self._session.value(f"SELECT count(*) FROM {self._session.catalog.sql(table_name(query.fact))}")
+        return any(attribute.table == query.fact for attribute in summed), rows
 
 
 def _duplicate_key(session: Session, join: Table) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
-from rolap.catalog import Catalog, Reach
+from rolap.catalog import EXPRESSION_SETTINGS, Catalog, Reach
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, Raw, Ref, Slot, bare, function_name
 from rolap.query.refusal import Refusal
@@ -15,37 +15,13 @@ Meaning = Mapping[str, str]
 """The settings and macros that stored values were computed under."""
 
 _MOMENTARY_WORDS = frozenset(
-    [
-        "current_date",
-        "current_time",
-        "current_timestamp",
-        "localtime",
-        "localtimestamp",
-        "current_catalog",
-        "current_schema",
-        "current_user",
-        "current_role",
-        "session_user",
-    ]
+    [f"current_{what}" for what in ("date", "time", "timestamp", "catalog", "schema", "user", "role")]
+    + ["localtime", "localtimestamp", "session_user"]
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
 _HARMLESS = (Ref, Raw, exp.Paren, exp.Connector, exp.Not, exp.Is, exp.Like, exp.ILike, exp.Case, exp.If, exp.Extract)
 _HARMLESS_FUNCTIONS = frozenset(
-    [
-        "coalesce",
-        "upper",
-        "lower",
-        "length",
-        "encode",
-        "signbit",
-        "year",
-        "quarter",
-        "month",
-        "week",
-        "day",
-        "date_part",
-        "date_trunc",
-    ]
+    ["coalesce", "upper", "lower", "length", "encode", "signbit", "date_trunc", "year", "quarter", "month", "day"]
 )
 
 
@@ -70,7 +46,7 @@ def meaning_of(terms: Iterable[Term], binder: Binder) -> dict[str, str]:
         if any(kind.is_type(exp.DType.USERDEFINED) for kind in term.node.find_all(exp.DataType)):
             raise Refusal(f"{term} casts to a type that could be redefined; use a built-in type")
         macros = reach.calls & catalog.functions.users
-        names |= {"integer_division", "ieee_floating_point_ops", *(f"{name}()" for name in macros)}
+        names |= {*EXPRESSION_SETTINGS, *(f"{name}()" for name in macros)}
         if macros:
             names.add("search_path")
         if macros or _touches_time_zone(term, binder):

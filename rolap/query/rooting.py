@@ -19,7 +19,7 @@ class Star:
         if fact.left_join is not None:
             raise Refusal(f"{fact.label} is on the optional side of an outer join; start the join from it")
         self._tables = {fact: Table(fact.source)}
-        conditions = list(scope.conditions)
+        conditions = [condition.copy() for condition in scope.conditions]
         reached = [fact]
         for parent in reached:
             for child in scope.instances:
@@ -38,7 +38,7 @@ class Star:
         self.filters = (*inner[1:], *map(self.term, conditions))
 
     def term(self, resolved: Node) -> Term:
-        """Name the columns of a resolved expression by their place in the star."""
+        """Name the columns of a resolved expression, in place, by where they are in the star."""
         for ref in resolved.find_all(Ref):
             if isinstance(ref.this, Field):
                 ref.set("this", Attribute(self._tables[ref.this.instance], ref.this.column))

@@ -11,7 +11,7 @@ from rolap.store.database import Effects
 from rolap.store.effects import target_of
 from rolap.store.seals import SIGN, Changes, find_changes, read_seals
 from rolap.store.session import Session
-from rolap.tokens import Token, find
+from rolap.tokens import Token, find, outermost
 
 _LEAST_LIMIT = 100_000
 _LIMIT_SHARE = 0.1
@@ -34,12 +34,10 @@ def is_loggable(tokens: Sequence[Token], catalog: Catalog) -> bool:
         return False
     if sum(token.word in ("insert", "update", "delete", "merge") for token in tokens) > 1:
         return False
-    start = find(tokens, "where")
     if verb == "delete":
-        return start is not None  # emptying a table is cheaper to rebuild from than to log
-    if any(at for at, token in enumerate(tokens) if token.word == "from" and _joins(tokens, at)):
-        return False
-    return start is None or _is_repeatable(tokens[start:], catalog)
+        return True
+    joins = any(token.word == "from" and tokens[at - 1].word != "distinct" for at, token in outermost(tokens))
+    return not joins and _is_repeatable(tokens[find(tokens, "where") or len(tokens) :], catalog)
 
 
 def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Logged | None:
@@ -48,7 +46,8 @@ def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters:
     table = catalog.table_name(catalog.resolve(target_of(tokens)))
     seal = read_seals(session).get(table) if table else None
     changes = find_changes(session, seal) if seal and seal.has_log else None
-    if changes is None:
+    # After a change to every row of a large table, a rebuild is cheaper than the log.
+    if changes is None or (find(tokens, "where") is None and changes.rows > _limit(changes)):
         return None
     seal, log = changes.seal, catalog.sql(changes.seal.log)
     with session.writing(Effects()):
@@ -69,11 +68,6 @@ def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters:
 
 def _limit(changes: Changes) -> float:
     return max(_LEAST_LIMIT, _LIMIT_SHARE * changes.seal.rows)
-
-
-def _joins(tokens: Sequence[Token], at: int) -> bool:
-    """Whether a FROM belongs to the UPDATE itself."""
-    return tokens[at - 1].word != "distinct" and find([*tokens[:at], tokens[at]._replace(word="\0")], "\0") is not None
 
 
 def _is_repeatable(condition: Sequence[Token], catalog: Catalog) -> bool:
