@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from rolap.aggregates.design import Design
 from rolap.aggregates.state import State
 from rolap.catalog import Catalog, Column, TableName
 from rolap.errors import ModelError, suggestion
 from rolap.model import Cube, Level, Model, Role
 from rolap.query.binder import Binder
 from rolap.query.block import Block
+from rolap.query.dialect import Node, Ref, render
 from rolap.query.refusal import Refusal
 from rolap.query.scope import Scope
 from rolap.query.star import Attribute, Call, StarQuery, Table, Term
@@ -34,6 +36,27 @@ def known_facts(state: State) -> set[TableName]:
     cubes = state.model.cubes.values() if state.model else ()
     declared = (find_table(state.session.catalog, cube.fact) for cube in cubes)
     return {aggregate.fact for aggregate in state.aggregates} | {table for table in declared if table}
+
+
+def level_names(design: Design, state: State) -> list[str]:
+    """An aggregate's keys as the model calls them, `shipped.month`, or else by their tables' names."""
+    roles: dict[Table, Role | None] = {design.fact: None}
+    for cube in state.model.cubes.values() if state.model else ():
+        if state.model and find_table(state.session.catalog, cube.fact) == design.fact.source:
+            with suppress(ModelError):  # the tables have changed under the model
+                roles |= {table: role for role, table in CubeStar(state.model, cube, state).tables.items()}
+
+    def name(node: Node) -> str | None:
+        if not isinstance(node, Ref):
+            return None
+        attribute: Attribute = node.this
+        return (
+            str(Level(roles[attribute.table], attribute.column.name))
+            if attribute.table in roles and attribute.column
+            else attribute.name
+        )
+
+    return [render(key.node, name) for key in design.levels]
 
 
 class CubeStar:

@@ -207,8 +207,8 @@ class _Query:
         return self._timed(self._executor.session.connection.sql, take)
 
     def fetchall(self) -> list[Row]:
-        execute = self._executor.session.connection.execute  # it binds once, where a relation binds twice
-        return self._timed(lambda sql, params: execute(sql, params), lambda rows: rows.fetchall())
+        # This binds the statement once, where a relation binds it twice.
+        return self._timed(self._executor.session.execute, lambda rows: rows.fetchall())
 
     def _timed(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
         with self._executor.turn():

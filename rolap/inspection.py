@@ -8,7 +8,7 @@ from typing import Any, Literal
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
-from rolap.cubes import find_table
+from rolap.cubes import find_table, level_names
 from rolap.progress import Progress
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
@@ -88,7 +88,7 @@ def _aggregate_status(aggregate: Aggregate, state: State, uses: int) -> Aggregat
     return AggregateStatus(
         aggregate.name,
         str(aggregate.fact),
-        design.levels,
+        level_names(design, state),
         [str(partial) for partial in design.partials],
         aggregate.contents.rows,
         _bytes(aggregate, state),

@@ -11,9 +11,11 @@ from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design
 from rolap.aggregates.maintain import Work, drop, maintain
 from rolap.aggregates.state import State
+from rolap.cubes import level_names
 from rolap.errors import MaterializeError, suggestion
 from rolap.progress import Progress, silent
 from rolap.query.refusal import Refusal
+from rolap.query.star import attributes_of
 from rolap.quoting import fold
 from rolap.reports import Built, Dropped, Refreshed
 
@@ -93,16 +95,22 @@ def report(aggregate: Aggregate, state: State, is_new: bool) -> Built:
     if large or not is_worthwhile(contents.rows, fact_rows):
         what = "It is" if not is_worthwhile(contents.rows, fact_rows) else f"Its {' and '.join(large)} is"
         note = f'{what} about as large as the data, so route="auto" will pass that over.'
-    return Built(aggregate.name, aggregate.design.levels, contents.rows, fact_rows, "built" if is_new else "kept", note)
+    return Built(
+        aggregate.name,
+        level_names(aggregate.design, state),
+        contents.rows,
+        fact_rows,
+        "built" if is_new else "kept",
+        note,
+    )
 
 
 def default_name(design: Design, taken: Collection[str]) -> str:
-    """Such as sales_by_state_month: the fact table, and the last key that each table gives."""
-    finest = {
-        key.attribute.table if key.attribute.table.parent else key.attribute: key.attribute.column.name
-        for key in design.keys
-        if key.attribute and key.attribute.column
-    }
-    words = f"{design.fact.name}_by_{'_'.join(finest.values())}" if finest else f"{design.fact.name}_total"
+    """Such as sales_by_state_month: the fact table, and the first key that each table gives."""
+    firsts: dict[object, str] = {}
+    for attribute in (attribute for key in design.levels for attribute in attributes_of([key]) if attribute.column):
+        assert attribute.column
+        firsts.setdefault(attribute.table if attribute.table.parent else attribute, attribute.column.name)
+    words = f"{design.fact.name}_by_{'_'.join(firsts.values())}" if firsts else f"{design.fact.name}_total"
     stem = re.sub(r"\W+", "_", words)[:_LONGEST_NAME].strip("_")
     return next(name for n in count(1) if fold(name := stem if n == 1 else f"{stem}_{n}") not in taken)

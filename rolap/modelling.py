@@ -10,7 +10,7 @@ from rolap import materializing
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
-from rolap.cubes import CubeStar
+from rolap.cubes import CubeStar, level_names
 from rolap.errors import MaterializeError
 from rolap.model import Model, model_to_toml, read_model
 from rolap.progress import Progress
@@ -102,7 +102,8 @@ def _single(star: CubeStar, order: Order, state: State) -> "Proposal":
     from rolap.advisor.advise import Proposal
     from rolap.aggregates.sample import Sample
 
-    query = star.query([star.term(level) for level in star.levels(order.by or ())], star.calls(order.measures))
+    levels = [*(star.levels([name])[-1] for name in order.by or ()), *star.levels(order.by or ())]
+    query = star.query([star.term(level) for level in dict.fromkeys(levels)], star.calls(order.measures))
     rows = Sample(state.session, [query.fact, *query.joins], query.groups).groups(query.groups) if order.dry_run else 0
     return Proposal(query, rows)
 
@@ -151,7 +152,9 @@ def _planned(state: State, definitions: list[Definition], proposals: list["Propo
         elif not proposal.is_scaffold:
             name = definition.name or materializing.default_name(design, names)
             names.add(fold(name))
-            planned.append(Built(name, design.levels, proposal.rows, state.size(table_name(design.fact)), "planned"))
+            planned.append(
+                Built(name, level_names(design, state), proposal.rows, state.size(table_name(design.fact)), "planned")
+            )
     return planned
 
 

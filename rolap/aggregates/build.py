@@ -26,7 +26,8 @@ ROW_GROUP = 122_880
 """The rows that DuckDB skips or scans together."""
 
 _STAGE = "rolap_stage"
-_BITMAP_BYTES_PER_FACT = 4  # as much as the lists of codes could take
+_SORT_KEYS = 3  # later ones hardly help to skip, and make the sort slow
+_BITMAP_BYTES_PER_FACT = 8  # twice what the lists of codes could take, for ten times the speed
 _BITMAP_HEADROOM = 1.25  # for values that come later
 _NARROW_SUM = 10**15  # far enough below 64 bits for refreshes to add to it
 
@@ -60,7 +61,7 @@ def roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) ->
 def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate:
     """Make the aggregate's table from a SELECT, or from the staging table.
 
-    Rows are sorted by their keys, so that a filter on the first ones skips most of the table, and sums are stored in
+    Rows are sorted by their first keys, so that a filter on those skips most of the table, and sums are stored in
     64 bits where they fit.
     """
     design = aggregate.design
@@ -75,7 +76,7 @@ def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate
         if (narrow := _narrow_type(kind, largest))
     }
     columns = ", ".join(narrowed.get(column, column) for column in map(quote, design.names.values()))
-    order = f" ORDER BY {', '.join(design.key_columns)}" if design.keys and count > ROW_GROUP else ""
+    order = f" ORDER BY {', '.join(design.key_columns[:_SORT_KEYS])}" if design.keys and count > ROW_GROUP else ""
     session.rows(
         f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS SELECT {columns} FROM {_STAGE}{order}"
     )

@@ -61,10 +61,10 @@ class Design:
         return attributes_of([*self.terms, *keys])
 
     @property
-    def levels(self) -> list[str]:
-        """The keys as a user would list them."""
+    def levels(self) -> list[Term]:
+        """The keys that were asked for, without rolap's own."""
         spellings = {_spelling(key, is_float) for key in self.keys for is_float in (False, True)}
-        return [str(key) for key in self.keys if not key.is_flag and key not in spellings]
+        return [key for key in self.keys if not key.is_flag and key not in spellings]
 
     def same_as(self, other: Design) -> bool:
         def content(design: Design) -> tuple[object, ...]:

@@ -44,6 +44,9 @@ class Match:
                     key = ", ".join(attribute.name for attribute in join.foreign_key)
                     raise Refusal(f"it is not joined to {join.name}; join that in, or group by {key}")
                 self._read(join.matched)
+        # Names leave out the dimension's side of a join, so two joins of one foreign key can share one.
+        if {join.name for join in design.joins} & {join.name for join in self._joined_back}:
+            raise Refusal("it joins the same dimension on other columns; make the same join")
         self._groups = {term: self.value(term) for term in query.groups}
         self._conditions = [sql for term in query.filters if (sql := self._condition(term))]
         for own in design.filters:

@@ -1,7 +1,7 @@
 """The StarQuery: what a block asks of a fact table, free of aliases and of the way its joins were spelled.
 
 Every column has one name, made from the path that leads to it: `sales.quantity`, `market.state`,
-`product/brand.name`, `time[ship_id=time_id].year`. Expressions are SQL over those names, so the same text runs on any
+`product/brand.name`, `time[ship_id].year`. Expressions are SQL over those names, so the same text runs on any
 relation that exposes them: the base tables, the change log or an aggregate.
 """
 
@@ -37,10 +37,8 @@ class Table:
         name = ".".join(map(_plain, self.source[self.source.schema == "main" :]))
         if self.parent is None:
             return name
-        if any(theirs.name != ours.name for theirs, ours in self.on) or self.source == self.parent.source:
-            name += f"[{','.join(f'{_plain(theirs.name)}={_plain(ours.name)}' for theirs, ours in self.on)}]"
-        elif len(self.on) > 1:
-            name += f"[{','.join(_plain(ours.name) for _, ours in self.on)}]"
+        if len(self.on) > 1 or self.on[0][0].name != self.on[0][1].name or self.source == self.parent.source:
+            name += f"[{','.join(_plain(theirs.name) for theirs, _ in self.on)}]"
         return (f"{self.parent.name}/" if self.parent.parent else "") + name + "'" * self.twin
 
     @property

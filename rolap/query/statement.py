@@ -35,6 +35,7 @@ class Statement:
         self._facts = None if facts is None else {fold(fact.name) for fact in facts}
         self.columns = binder.describe(text, takes_all=True)
         self.tree = self._faithful_tree(text)
+        self.tree.meta["columns"] = [column.name for column in self.columns]
         if binder.literals:
             self._open_slots([token for token in tokens if token.is_literal])
         self._open_views(self.tree, inside=None)
@@ -107,18 +108,11 @@ class Statement:
     def _view_body(self, table: exp.Table, view: Entry) -> Node | None:
         tokens = tokenize(view.definition)
         start = find(tokens, "as")
-        if start is None or table.args.get("when") or find(tokens[:start], "secure") or self._is_recursive(view):
+        if start is None or table.args.get("when") or find(tokens[:start], "secure", "recursive"):
             return None
         if self._facts is not None and not self._facts & self.catalog.reach(tokens[start:]).words:
             return None
         return self._faithful_tree(view.definition[tokens[start + 1].start :].rstrip("; \n"))
-
-    def _is_recursive(self, view: Entry) -> bool:
-        try:
-            self.binder.describe(f"FROM {view.sql}")
-        except Refusal:
-            return True
-        return False
 
     def _entry_in_view(self, table: exp.Table, view: Entry) -> Entry:
         """A view looks in its own schema before the search path. Only a name that is found alike both ways will do."""

@@ -11,6 +11,8 @@ from rolap.catalog import Catalog, TableName
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
 
+_MOST_PARSED = 256
+
 
 @dataclass
 class _Transaction:
@@ -29,8 +31,17 @@ class Session:
         self.read_only = read_only
         self.connection = database.connect()
         self._transaction: _Transaction | None = None
+        self._parsed: dict[str, duckdb.Statement] = {}
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
+
+    def execute(self, sql: str, params: object = None) -> duckdb.DuckDBPyConnection:
+        """Start one statement. Parsing is a sixth of a small query's time, so a repeated text is parsed once."""
+        if sql not in self._parsed:
+            if len(self._parsed) >= _MOST_PARSED:
+                self._parsed.clear()
+            (self._parsed[sql],) = self.connection.extract_statements(sql)
+        return self.connection.execute(self._parsed[sql], params)
 
     def close(self) -> None:
         self.database.disconnect(self.connection)
@@ -55,6 +66,7 @@ class Session:
         shape = self.database.shape_epoch
         if self._catalog is None or self._catalog[0] != shape:
             self._catalog = shape, Catalog(self.connection, self.database.name)
+            self._parsed.clear()  # some settings steer the parser
         return self._catalog[1]
 
     def pin_snapshot(self) -> None:
