@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from duckdb.sqltypes import DuckDBPyType
 
+from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
+from rolap.tokens import QUERY_STARTS, Token, find
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
 
+    from rolap.warehouse import Warehouse
+
 T = TypeVar("T")
 Row = tuple[Any, ...]
+Spelling = Callable[[str, DuckDBPyType], str]
+"""Gives the SQL that makes text of a column, from the SQL for the column and its type."""
+
+_BATCH_ROWS = 2048
+
+
+def as_text(column: str, kind: DuckDBPyType) -> str:
+    return f"{column}::VARCHAR"
 
 
 class Reader(Protocol):
@@ -38,7 +52,7 @@ class Result:
     A statement that writes has already run, and its result holds what it returned.
     """
 
-    def __init__(self, reader: Reader, warehouse: object) -> None:
+    def __init__(self, reader: Reader, warehouse: Warehouse) -> None:
         self._reader = reader
         self._warehouse = warehouse  # which would close if nothing referred to it
 
@@ -73,8 +87,74 @@ class Result:
         frame: polars.DataFrame = self._reader.read(DuckDBPyRelation.pl)
         return frame
 
+    def to_arrow_reader(self, batch_size: int = 1_000_000) -> pyarrow.RecordBatchReader:
+        """Batches that are computed as they are read. The connection is busy until the reader ends or is closed."""
+        return self._reader.read(lambda relation: self._settled(relation).to_arrow_reader(batch_size))
+
+    @contextmanager
+    def grid(self, spell: Spelling = as_text) -> Iterator[Grid]:
+        """The rows as text, computed as they are read. The block must not run other statements on the connection."""
+        executor = self._warehouse._executor
+        connection = executor.session.connection
+
+        def start(relation: DuckDBPyRelation) -> Grid:
+            texts = relation.project(", ".join(spell(f"#{at}", kind) for at, kind in enumerate(relation.types, 1)))
+            # Only execute() streams rows without the cost of importing pyarrow, and it can't see bound parameters.
+            if self._is_rewritten or connection.extract_statements(texts.sql_query())[0].named_parameters:
+                rows = texts.iter_rows()
+            else:
+                rows = _fetched(connection.execute(texts.sql_query()), keep=texts)
+            return Grid(relation.columns, list(map(is_numeric, relation.types)), _started(rows))
+
+        with executor.turn():
+            try:
+                yield self._reader.read(start)
+            finally:
+                connection.abort()
+
     def __iter__(self) -> Iterator[Row]:
-        return iter(self.fetchall())
+        """DuckDB holds the rows and hands them over a few at a time, so the loop may run other statements."""
+        return self._reader.read(lambda relation: _started(relation.iter_rows()))
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
+        return self._reader.read(lambda relation: self._settled(relation).__arrow_c_stream__(requested_schema))
+
+    def _repr_html_(self) -> str | None:
+        if not self.columns:
+            return None
+        with self.grid() as grid:
+            return html(grid)
 
     def __str__(self) -> str:
         return self._reader.read(str) if self.columns else ""
+
+    @property
+    def _is_rewritten(self) -> bool:
+        return any(source.kind != "base" for source in self.sources)
+
+    def _settled(self, relation: DuckDBPyRelation) -> DuckDBPyRelation:
+        """A rewritten query runs to its end at once: if it failed halfway, it would be too late to fall back."""
+        return relation.materialize() if self._is_rewritten else relation
+
+
+def returns_rows(tokens: Sequence[Token], result: Result) -> bool:
+    """Whether a statement's result is rows that were asked for, and not DuckDB's count or note of success."""
+    if is_query(tokens) or find(tokens, "returning") is not None:
+        return True
+    return result.columns not in ([], ["Count"], ["Success"])
+
+
+def is_query(tokens: Sequence[Token]) -> bool:
+    writes = tokens[0].word == "with" and find(tokens, "into", "update", "delete") is not None
+    return tokens[0].word in QUERY_STARTS and not writes
+
+
+def _fetched(connection: DuckDBPyConnection, keep: DuckDBPyRelation) -> Iterator[Row]:
+    """The rows of the running statement. What it reads may live only as long as the relation `keep`."""
+    while batch := connection.fetchmany(_BATCH_ROWS):
+        yield from batch
+
+
+def _started(rows: Iterator[Row]) -> Iterator[Row]:
+    """The same rows, with their query already under way."""
+    return chain(list(islice(rows, 1)), rows)

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from rolap.cli.common import tell
-from rolap.errors import Error, is_interrupt
+from rolap.cli.common import explain_error, tell, was_interrupted
+from rolap.errors import Error
 
 # Each command, and the module that has a function of its name. A run imports only its own.
 _COMMANDS = {
@@ -39,10 +39,14 @@ class _Commands(click.Group):
         except BrokenPipeError:
             # The reader has what it wanted. Python flushes once more at exit, and must find a way open.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (KeyboardInterrupt, Error, OSError) as error:
-            interrupted = is_interrupt(error.__cause__ or error) or is_interrupt(error)
-            tell("Interrupted." if interrupted else error)
-            ctx.exit(130 if interrupted else 1)
+        except (KeyboardInterrupt, Exception) as error:
+            if was_interrupted(error):
+                tell("Interrupted.")
+                sys.exit(130)
+            if isinstance(error, Error | OSError):
+                tell(explain_error(error))
+                sys.exit(1)
+            raise
 
 
 @click.group(cls=_Commands, name="rolap", context_settings={"help_option_names": ["-h", "--help"]})

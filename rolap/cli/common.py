@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 import rolap
+from rolap.errors import is_interrupt
 from rolap.explore.text import harmless
 from rolap.progress import Progress, silent
 from rolap.tokens import split, tokenize
@@ -54,14 +55,30 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda step, done: bar.update(task, description=harmless(step), completed=done)
 
 
-def tell(text: object) -> None:
+def tell(text: object, dim: bool = False) -> None:
     """Say something that is not a result."""
-    click.echo(harmless(str(text), keep="\n\t"), err=True)
+    click.secho(harmless(str(text), keep="\n\t"), err=True, dim=dim or None, reset=dim)
 
 
-def show(text: object) -> None:
-    """Print a result."""
-    click.echo(harmless(str(text), keep="\n\t"))
+def show(text: object, failed: bool = False) -> None:
+    """Print a result. If it tells of a failure, end with status 1, even if nobody reads it."""
+    try:
+        click.echo(harmless(str(text), keep="\n\t"))
+    finally:
+        if failed:
+            sys.exit(1)
+
+
+def explain_error(error: Exception) -> str:
+    """An error as a sentence, without Python's error numbers."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+def was_interrupted(error: BaseException | None) -> bool:
+    """Whether Ctrl-C is behind an error."""
+    return error is not None and (is_interrupt(error) or was_interrupted(error.__cause__ or error.__context__))
 
 
 def comma_list(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str] | None:

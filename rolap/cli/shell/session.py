@@ -1,0 +1,142 @@
+"""A shell's state, and how it runs what it is given."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rolap import Error, QueryError, Result, Source, Warehouse
+from rolap.cli.common import tell, was_interrupted
+from rolap.cli.shell.formats import FORMATS
+from rolap.cli.shell.output import Output, Tally
+from rolap.cli.shell.script import Entry, entries, point
+from rolap.cli.shell.subtotals import mark
+from rolap.explore.grid import Grid
+from rolap.plan import Route
+from rolap.reports import plural
+from rolap.result import Spelling, as_text, is_query, returns_rows
+from rolap.tokens import find, tokenize
+
+if TYPE_CHECKING:
+    from rolap.explore.view import View
+
+
+class ShellError(Error):
+    """A dot command can't be done as asked, or a script can't be read."""
+
+
+class Quit(Exception):
+    """The user is done."""
+
+
+@dataclass
+class Shell:
+    db: Warehouse
+    output: Output
+    route: Route = "auto"
+    timer: bool = False
+    last_query: str | None = None
+    views: list[View] = field(default_factory=list)  # the current view of a cube, after those that led to it
+    _reading: list[Path] = field(default_factory=list)
+
+    def run(self, lines: Iterable[str], origin: str | None = None) -> None:
+        """Run a script, up to its first error. `origin` names it in that error."""
+        try:
+            for entry in entries(lines):
+                try:
+                    self._run(entry)
+                except Error as error:
+                    if was_interrupted(error):
+                        raise
+                    place = f"{origin}:{entry.line}: " if origin else ""
+                    raise ShellError(place + point(str(error), entry)) from error
+        except UnicodeError as error:
+            raise ShellError(f"{origin or 'The SQL'} is not UTF-8 text. Save it as UTF-8.") from error
+
+    def read(self, file: Path) -> None:
+        if file.resolve() in self._reading:
+            raise ShellError(f"{file} reads itself.")
+        self._reading.append(file.resolve())
+        try:
+            with file.open(encoding="utf-8-sig") as lines:
+                self.run(lines, str(file))
+        finally:
+            self._reading.pop()
+
+    def query(self, sql: str) -> None:
+        """Run a query and print its rows."""
+        self.last_query = sql
+        began = time.perf_counter()
+        mode = self.output.mode
+        with self.rows(sql, FORMATS[mode].spell, label_totals=mode == "box") as (result, grid):
+            self.show(grid, result.sources, began)
+
+    @contextmanager
+    def rows(self, sql: str, spell: Spelling = as_text, label_totals: bool = True) -> Iterator[tuple[Result, Grid]]:
+        with ExitStack() as stack:
+            marked = mark(sql) if label_totals else None
+            if marked and self._binds(marked.sql):
+                result = self.db.sql(marked.sql, route=self.route)
+                yield result, marked.label(stack.enter_context(result.grid(spell)))
+            else:
+                result = self.db.sql(sql, route=self.route)
+                yield result, stack.enter_context(result.grid(spell))
+
+    def show(self, grid: Grid, sources: list[Source], began: float) -> None:
+        started = time.perf_counter()
+        tally = self.output.table(grid)
+        if self.timer or not tally.is_whole:
+            # The time spent reading pages is not the query's.
+            self._footer(_count(tally), (started if tally.was_paged else time.perf_counter()) - began, sources)
+
+    def _run(self, entry: Entry) -> None:
+        if entry.is_command:
+            from rolap.cli.shell.commands import run_command
+
+            return run_command(self, entry.text)
+        tokens = tokenize(entry.text)
+        if is_query(tokens):
+            return self.query(entry.text)
+        began = time.perf_counter()
+        result = self.db.sql(entry.text, route=self.route)
+        if tokens[0].word == "explain" and self.output.mode == "box":
+            self.output.text("\n".join(row[-1].rstrip("\n") for row in result.fetchall()))
+        elif result.columns == ["status"] and find(tokens[:4], "materialized"):
+            tell(result.fetchall()[0][0])
+        elif not returns_rows(tokens, result):
+            counts = [plural(count, "row") for (count,) in result.fetchall()]
+            if self.timer:
+                self._footer(
+                    " ".join(["Done:", *counts]) if counts else "Done", time.perf_counter() - began, result.sources
+                )
+        else:
+            with result.grid(FORMATS[self.output.mode].spell) as grid:
+                self.show(grid, result.sources, began)
+        return None
+
+    def _binds(self, sql: str) -> bool:
+        """Whether DuckDB accepts a query. Nothing runs, so a refusal can't fail the user's transaction."""
+        try:
+            self.db.explain(sql, route=self.route)
+        except QueryError as error:
+            if was_interrupted(error):
+                raise
+            return False
+        return True
+
+    def _footer(self, outcome: str, seconds: float, sources: list[Source]) -> None:
+        origins = dict.fromkeys("the base tables" if s.kind == "base" else f"{s.kind} {s.name}" for s in sources)
+        line = f"{outcome} in {duration(seconds)}{' from ' * bool(origins)}{' and '.join(origins)}"
+        tell(line, dim=True)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+
+
+def _count(tally: Tally) -> str:
+    return plural(tally.rows, "row") if tally.is_whole else f"The first {plural(tally.rows, 'row')}"
