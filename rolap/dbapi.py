@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date, datetime, time
 from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import duckdb
@@ -24,7 +25,7 @@ apilevel = "2.0"
 threadsafety = 1
 paramstyle = "qmark"
 
-STRING, BINARY, NUMBER, DATETIME, ROWID = duckdb.STRING, duckdb.BINARY, duckdb.NUMBER, duckdb.DATETIME, duckdb.ROWID
+STRING, BINARY, NUMBER, DATETIME, ROWID = attrgetter("STRING", "BINARY", "NUMBER", "DATETIME", "ROWID")(duckdb)
 Date, Time, Timestamp, Binary = date, time, datetime, bytes
 DateFromTicks, TimestampFromTicks = date.fromtimestamp, datetime.fromtimestamp
 

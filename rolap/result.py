@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from duckdb.sqltypes import DuckDBPyType
 
+from rolap.explore.charts import Chart, Drawable
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
 from rolap.tokens import QUERY_STARTS, Token, find
@@ -46,7 +47,7 @@ class Reader(Protocol):
     def fetchall(self) -> list[Row]: ...
 
 
-class Result:
+class Result(Drawable):
     """Like DuckDB's relation, a query runs each time that its rows are read, on the data as it is then.
 
     A statement that writes has already run, and its result holds what it returned.
@@ -111,6 +112,11 @@ class Result:
                 yield self._reader.read(start)
             finally:
                 connection.abort()
+
+    def chart(self, value: str | None = None) -> Chart:
+        """A column of numbers (by default the last), labelled by the columns that tell the rows apart."""
+        with self.grid() as grid:
+            return Chart.of(grid, value)
 
     def __iter__(self) -> Iterator[Row]:
         """DuckDB holds the rows and hands them over a few at a time, so the loop may run other statements."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from duckdb.sqltypes import DuckDBPyType
 
-from rolap.explore.grid import Cells, Grid, box, is_numeric, shown
+from rolap.explore.grid import Cells, Grid, Total, box, is_numeric, shown
 from rolap.explore.text import fit, harmless, width
 from rolap.result import Spelling, as_text
 
@@ -22,6 +22,7 @@ _CONTROLS_THAT_JSON_ALLOWS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 class Format:
     lines: Callable[[Grid], Iterator[str]]
     spell: Spelling = as_text
+    respell: Callable[[str, bool], str | None] = lambda text, numeric: text  # the same, for what is text already
 
 
 def _delimited(grid: Grid, separator: str) -> Iterator[str]:
@@ -43,6 +44,10 @@ def _delimited(grid: Grid, separator: str) -> Iterator[str]:
 def _as_json(column: str, kind: DuckDBPyType) -> str:
     # to_json would round a decimal to a double.
     return as_text(column if is_numeric(kind) else f"to_json({column})", kind)
+
+
+def _text_as_json(text: str, numeric: bool) -> str | None:
+    return (text or None) if numeric and not isinstance(text, Total) else json.dumps(text, ensure_ascii=False)
 
 
 def _json_lines(grid: Grid) -> Iterator[str]:
@@ -97,8 +102,8 @@ FORMATS = {
     "box": Format(box),
     "csv": Format(partial(_delimited, separator=",")),
     "tsv": Format(partial(_delimited, separator="\t")),
-    "json": Format(_json_array, _as_json),
-    "jsonl": Format(_json_lines, _as_json),
+    "json": Format(_json_array, _as_json, _text_as_json),
+    "jsonl": Format(_json_lines, _as_json, _text_as_json),
     "markdown": Format(_markdown),
     "line": Format(_one_value_a_line),
 }

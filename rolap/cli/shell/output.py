@@ -54,6 +54,12 @@ class Output:
             self.lines(box(replace(grid, rows=rows)))
         return tally
 
+    def respell(self, grid: Grid) -> Grid:
+        """A grid of plain text, as the mode would have had DuckDB spell it."""
+        respell = FORMATS[self.mode].respell
+        rows = (zip(row, grid.numeric, strict=True) for row in grid.rows)
+        return replace(grid, rows=([None if cell is None else respell(cell, n) for cell, n in row] for row in rows))
+
     def lines(self, lines: Iterable[str]) -> bool:
         """Print lines, and say whether that took a pager. Only a pipe or a file gets control characters as they are."""
         if not self.file and sys.stdout.isatty():

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rolap import Error, QueryError, Result, Source, Warehouse
-from rolap.cli.common import tell, was_interrupted
+from rolap.cli.common import explain_error, tell, was_interrupted
 from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.output import Output, Tally
 from rolap.cli.shell.script import Entry, entries, point
 from rolap.cli.shell.subtotals import mark
+from rolap.cli.shell.words import ShellError, unquoted
+from rolap.explore.charts import Chart
 from rolap.explore.grid import Grid
 from rolap.plan import Route
 from rolap.reports import plural
@@ -23,10 +25,6 @@ from rolap.tokens import find, tokenize
 
 if TYPE_CHECKING:
     from rolap.explore.view import View
-
-
-class ShellError(Error):
-    """A dot command can't be done as asked, or a script can't be read."""
 
 
 class Quit(Exception):
@@ -40,6 +38,7 @@ class Shell:
     route: Route = "auto"
     timer: bool = False
     last_query: str | None = None
+    last_chart: Callable[[str | None], Chart] | None = None  # where more is known than the query tells
     views: list[View] = field(default_factory=list)  # the current view of a cube, after those that led to it
     _reading: list[Path] = field(default_factory=list)
 
@@ -49,11 +48,11 @@ class Shell:
             for entry in entries(lines):
                 try:
                     self._run(entry)
-                except Error as error:
-                    if was_interrupted(error):
+                except (Error, OSError) as error:
+                    if was_interrupted(error) or isinstance(error, BrokenPipeError):
                         raise
                     place = f"{origin}:{entry.line}: " if origin else ""
-                    raise ShellError(place + point(str(error), entry)) from error
+                    raise ShellError(place + point(explain_error(error), entry)) from error
         except UnicodeError as error:
             raise ShellError(f"{origin or 'The SQL'} is not UTF-8 text. Save it as UTF-8.") from error
 
@@ -69,10 +68,10 @@ class Shell:
 
     def query(self, sql: str) -> None:
         """Run a query and print its rows."""
-        self.last_query = sql
         began = time.perf_counter()
         mode = self.output.mode
         with self.rows(sql, FORMATS[mode].spell, label_totals=mode == "box") as (result, grid):
+            self.last_query, self.last_chart = sql, None
             self.show(grid, result.sources, began)
 
     @contextmanager
@@ -92,6 +91,20 @@ class Shell:
         if self.timer or not tally.is_whole:
             # The time spent reading pages is not the query's.
             self._footer(_count(tally), (started if tally.was_paged else time.perf_counter()) - began, sources)
+
+    def require_query(self) -> str:
+        if self.last_query is None:
+            raise ShellError("Run a query first.")
+        return self.last_query
+
+    def file_to_write(self, word: str) -> Path:
+        """The file that a dot command names, unless writing it would destroy an open database."""
+        file = Path(unquoted(word)).expanduser()
+        databases = self.db.sql("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
+        for own in (Path(path + suffix) for (path,) in databases for suffix in ("", ".wal")):
+            if file.exists() and own.exists() and file.samefile(own):
+                raise ShellError(f"{file} is the database itself. Name another file.")
+        return file
 
     def _run(self, entry: Entry) -> None:
         if entry.is_command:
