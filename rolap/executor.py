@@ -14,8 +14,10 @@ from duckdb.sqltypes import DuckDBPyType
 from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import Error, QueryError, is_interrupt
+from rolap.index import cost
 from rolap.plan import Plan, Refused, Route, Source
 from rolap.planner import Planned, Planner
+from rolap.query.refusal import Refusal
 from rolap.request import Text
 from rolap.result import Reader, Row
 from rolap.store.database import Effects
@@ -121,7 +123,7 @@ class Executor:
             with session.transaction():  # it shares a writable file, and only a READ ONLY transaction holds it back
                 return self._write(text, parameters, route, effects)
         sources: list[Source] = []
-        if text.embedded and self.planner.state.aggregates:
+        if text.embedded and (self.planner.state.aggregates or self.planner.state.indexes):
             planned = self.planner.plan(text.embedded[1], parameters, route)
             if done := self._attempt(lambda: self._write_rewritten(text, planned, effects)):
                 return done
@@ -148,7 +150,9 @@ class Executor:
         if not (rewritten and text.embedded) or self.session.database.epoch != planned.state.version[0]:
             return None
         (before, _, after), (query, parameters) = text.embedded, rewritten
-        return _Held(self, self._execute(before + query + after, parameters, effects), planned.sources)
+        with suppress(Refusal), planned.scanned(query) as sql:
+            return _Held(self, self._execute(before + sql + after, parameters, effects), planned.sources)
+        return None
 
     def _write_logged(self, text: Text, parameters: Parameters) -> Reader | None:
         logged = run_logged(self.session, text.sql, text.tokens, parameters)
@@ -157,7 +161,7 @@ class Executor:
 
     def _execute(self, sql: str, parameters: Parameters, effects: Effects) -> DuckDBPyRelation | None:
         with self.session.writing(effects):
-            relation: DuckDBPyRelation | None = self.session.connection.sql(sql, params=parameters or None)
+            relation: DuckDBPyRelation | None = self.session.relation(sql, parameters or None)
             # DuckDB puts off a CALL or a PRAGMA that it takes for a read.
             return relation.materialize() if relation is not None and effects == ANYTHING else relation
 
@@ -190,7 +194,7 @@ class _Query:
         self._planned = executor.planner.plan(text, parameters, route)
         self._fell_back = False
         # Binding it here raises its error at the call, and runs it once if it writes after all, as nextval() does.
-        self._relation = None if self._planned.rewrite.only_reads else self._own_text(executor.session.connection.sql)
+        self._relation = None if self._planned.rewrite.only_reads else self._own_text(executor.session.relation)
 
     @property
     def sources(self) -> list[Source]:
@@ -217,7 +221,10 @@ class _Query:
             asked = self._planned.rewrite.asked
             if self._fell_back:
                 asked = [block._replace(aggregate=None) for block in asked]
-            self._executor.session.database.history.record(asked, time.perf_counter() - began)
+            seconds = time.perf_counter() - began
+            self._executor.session.database.history.record(asked, seconds)
+            if self._planned.rewrite.waits:
+                cost.note_waited(seconds)
             return value
 
     def _run(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
@@ -229,13 +236,16 @@ class _Query:
         rewritten, self._fell_back = self._planned.rewritten(), False
         if rewritten:
             try:
-                value = take(start(rewritten[0], params=rewritten[1] or None))
+                with self._planned.scanned(rewritten[0]) as sql:
+                    value = take(start(sql, params=rewritten[1] or None))
                 # Had a commit come in between, the aggregate and the rest of the query could be of different times.
                 if session.in_transaction or self._planned.state.version == session.version:
                     return value
             except duckdb.Error as error:
                 if is_interrupt(error) or session.in_transaction:
                     raise
+            except (Refusal, MemoryError):
+                pass  # an index's file has gone since it was planned, or its rows don't fit
             self._fell_back = True
         return take(self._own_text(start))
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any, Literal
 
+from rolap import indexing
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
 from rolap.cubes import find_table, level_names
+from rolap.index.description import Index
 from rolap.progress import Progress
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
@@ -21,6 +23,8 @@ _VIEWS = {
     "rolap_cubes": "name VARCHAR, fact VARCHAR, rows BIGINT, joins VARCHAR[], measures VARCHAR[]",
     "rolap_aggregates": "name VARCHAR, fact VARCHAR, levels VARCHAR[], partials VARCHAR[], rows BIGINT, bytes BIGINT, "
     "freshness VARCHAR, reason VARCHAR, refreshed_at TIMESTAMP, uses BIGINT",
+    "rolap_indexes": "name VARCHAR, fact VARCHAR, columns VARCHAR[], rows BIGINT, bytes BIGINT, segments BIGINT, "
+    "freshness VARCHAR, reason VARCHAR, refreshed_at TIMESTAMP, uses BIGINT",
 }
 
 
@@ -31,7 +35,8 @@ def status(state: State) -> Status:
         uses[asked.aggregate] += tally.times
     misses = [Miss(asked.label, *tally) for asked, tally in history.items() if asked.aggregate is None]
     aggregates = [_aggregate_status(aggregate, state, uses[aggregate.name]) for aggregate in state.aggregates]
-    return Status(_cubes(state), aggregates, misses[:_MISSES_SHOWN])
+    indexes = [indexing.status(index, state, uses[index.subject]) for index in state.indexes]
+    return Status(_cubes(state), aggregates, misses[:_MISSES_SHOWN], indexes)
 
 
 def verify(state: State, progress: Progress) -> Verified:
@@ -47,8 +52,24 @@ def verify(state: State, progress: Progress) -> Verified:
             report.skipped[aggregate.name] = str(refusal)
             continue
         report.checked.append(aggregate.name)
+    for index in state.indexes:
+        progress(f"Verifying {index.subject}", 1 - 1 / (1 + len(state.aggregates)))
+        _verify_index(index, state, report)
     progress("Done", 1)
     return report
+
+
+def _verify_index(index: Index, state: State, report: Verified) -> None:
+    from rolap.index.verify import verify_index
+
+    try:
+        verify_index(index, state)
+    except Damage as damage:
+        report.differences.append(f"{index.subject}: {damage}.")
+    except Refusal as refusal:
+        report.skipped[index.subject] = str(refusal)
+        return
+    report.indexes.append(index.name)
 
 
 def mentions_metadata(sql: str) -> bool:
@@ -61,7 +82,8 @@ def create_metadata_views(state: State, words: set[str]) -> None:
     for name in words & _VIEWS.keys():
         if any(entry.database != "temp" for entry in session.catalog.named(name)):
             continue  # the user's own table
-        records: Sequence[Any] = _cubes(state) if name == "rolap_cubes" else status(state).aggregates
+        part = name.removeprefix("rolap_")
+        records: Sequence[Any] = _cubes(state) if part == "cubes" else getattr(status(state), part)
         rows = ", ".join(f"row({', '.join(map(_value, astuple(record)))})" for record in records)
         fields = f"SELECT unnest(CAST([{rows}] AS STRUCT({_VIEWS[name]})[]), max_depth := 2)"
         session.rows(f"CREATE OR REPLACE TEMP VIEW {quote(name)} AS {fields}")

@@ -8,7 +8,7 @@ Route = Literal["auto", "aggregate", "index", "base"]
 
 @dataclass(frozen=True)
 class Refused:
-    """One "no". `subject` is an aggregate's name, or None where the block itself can't be rewritten."""
+    """One "no". `subject` is an aggregate's name, `index CUBE`, or None where the block itself can't be rewritten."""
 
     subject: str | None
     reason: str
@@ -33,7 +33,9 @@ class Source:
         if self.kind == "base":
             return f"base tables, reading all {self.fact_rows:,} rows of {self.fact}"
         pending = f" and {self.pending:,} of pending changes" if self.pending else ""
-        return f"{self.kind} {self.name}, reading {self.rows:,} rows{pending} for the {self.fact_rows:,} of {self.fact}"
+        about = "about " * (self.kind == "index")
+        reading = f"reading {about}{self.rows:,} rows{pending} for the {self.fact_rows:,} of {self.fact}"
+        return f"{self.kind} {self.name}, {reading}"
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,27 @@
 """The plan cache. Plans are kept by the shape of their text, so a query with new constants is not planned again."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import duckdb
 
 from rolap.aggregates.state import State
-from rolap.plan import Route, Source
+from rolap.errors import is_interrupt
+from rolap.index import cost
+from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder, fill
+from rolap.query.refusal import Refusal
 from rolap.request import Text
 from rolap.rewriter import Rewrite, rewrite
 from rolap.store.session import Session
 from rolap.tokens import QUERY_STARTS
+
+if TYPE_CHECKING:
+    from rolap.index.scan import Scan
 
 _MOST_SHAPES = 2000
 _MOST_PLANS_PER_SHAPE = 64
@@ -24,10 +35,19 @@ class Planned:
     state: State
     text: Text
     parameters: Mapping[str, Any]
+    scans: Mapping[int, Scan] = field(default_factory=dict)  # for each of the rewrite's joins
 
     def rewritten(self) -> tuple[str, dict[str, Any]] | None:
         """The SQL to run in the user's place, and its parameters."""
         return fill(self.rewrite.template, self.text.literals, self.parameters) if self.rewrite.template else None
+
+    @contextmanager
+    def scanned(self, sql: str) -> Iterator[str]:
+        """Run the index scans, and give the rewritten SQL with their rows in place. Raises Refusal."""
+        held = [self.state.session.connection.from_arrow(scan.run()) for scan in self.scans.values()]
+        for join, rows in zip(self.rewrite.joins.values(), held, strict=True):
+            sql = sql.replace(join.name, f"({rows.sql_query()})")
+        yield sql
 
     @property
     def sources(self) -> list[Source]:
@@ -35,7 +55,10 @@ class Planned:
             filled = (replace(no, reason=fill(no.reason, self.text.literals, {})[0]) for no in source.refusals)
             return replace(source, refusals=tuple(filled))
 
-        return list(map(shown, self.rewrite.sources))
+        sources = list(map(shown, self.rewrite.sources))
+        for block, scan in self.scans.items():
+            sources[block] = replace(sources[block], rows=round(scan.expected_rows))
+        return sources
 
 
 class Planner:
@@ -58,20 +81,45 @@ class Planner:
         if self._session.database.writers or text.tokens[0].word not in QUERY_STARTS:
             # While a commit is under way, only the base tables are certain.
             return Planned(Rewrite(), state, text, parameters)
-        key = (text.shape, route, *parameters)
+        found, scans = self._rewrite(state, text, parameters, route, with_indexes=True), {}
+        for block, join in found.joins.items():
+            try:
+                scans[block] = join.prepare(state, Binder(self._session.catalog, text.literals, parameters))
+            except Exception as error:
+                if is_interrupt(error) or (isinstance(error, duckdb.Error) and self._session.in_transaction):
+                    raise
+                other = self._rewrite(state, text, parameters, route, with_indexes=False)
+                return Planned(_without_indexes(other, found, block, error), state, text, parameters)
+        return Planned(found, state, text, parameters, scans)
+
+    def _rewrite(
+        self, state: State, text: Text, parameters: Mapping[str, Any], route: Route, with_indexes: bool
+    ) -> Rewrite:
+        key = (text.shape, route, with_indexes, cost.can_start(), *parameters)
 
         def constant(slot: str) -> str:
             return repr(parameters.get(slot[1:])) if slot[0] == "$" else text.literals[int(slot)]
 
         for pins, known in self._plans.get(key, ()):
             if all(constant(slot) == value for slot, value in pins.items()):
-                return Planned(known, state, text, parameters)
+                return known
 
         binder = Binder(self._session.catalog, text.literals, parameters)
-        made = rewrite(text, route, state, binder)
+        made = rewrite(text, route, state, binder, with_indexes)
         if len(self._plans) >= _MOST_SHAPES:
             del self._plans[next(iter(self._plans))]
         plans = self._plans.setdefault(key, [])
         pinned = binder.pinned | ({str(number) for number in range(len(text.literals))} - binder.open_slots)
         plans[:] = [({slot: constant(slot) for slot in pinned}, made), *plans[: _MOST_PLANS_PER_SHAPE - 1]]
-        return Planned(made, state, text, parameters)
+        return made
+
+
+def _without_indexes(other: Rewrite, declined: Rewrite, block: int, error: Exception) -> Rewrite:
+    """The plan that is followed when one block's index says no to a statement's constants, with the reason."""
+    reason = str(error) if isinstance(error, Refusal) else f"a filter or a join failed ({str(error).splitlines()[0]})"
+    sources = list(other.sources)
+    for at, join in declined.joins.items():
+        no = Refused(join.current.index.subject, reason if at == block else f"it is not used for block {block + 1}")
+        if at < len(sources):
+            sources[at] = replace(sources[at], refusals=(*sources[at].refusals, no))
+    return replace(other, sources=sources, waits=isinstance(error, cost.Wait))

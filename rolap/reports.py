@@ -52,6 +52,20 @@ class Materialized:
 
 
 @dataclass(frozen=True)
+class Indexed:
+    cube: str
+    rows: int
+    bytes: int
+    omitted: list[str]  # columns that are nested or have too many distinct values
+    action: Literal["built", "kept"] = "built"
+
+    def __str__(self) -> str:
+        verb = {"built": "Built", "kept": "Already built:"}[self.action]
+        line = f"{verb} the index of {self.cube}: {plural(self.rows, 'row')} in {self.bytes / 1e6:,.1f} MB."
+        return f"{line} Queries that read {' or '.join(self.omitted)} can't use it." if self.omitted else line
+
+
+@dataclass(frozen=True)
 class Refreshed:
     merged: list[str]  # pending changes were folded in
     rebuilt: list[str]
@@ -80,7 +94,8 @@ class Dropped:
 class Verified:
     checked: list[str]
     differences: list[str]
-    skipped: dict[str, str]  # stale aggregates, which answer nothing
+    skipped: dict[str, str]  # stale aggregates and indexes, which answer nothing
+    indexes: list[str] = field(default_factory=list)  # the cubes whose indexes were checked
 
     @property
     def ok(self) -> bool:
@@ -89,7 +104,8 @@ class Verified:
     def __str__(self) -> str:
         skipped = [f"Skipped {name}: {reason}." for name, reason in self.skipped.items()]
         verdict = "no differences." if self.ok else "`rolap refresh --rebuild` repairs the differences."
-        return "\n".join([*self.differences, *skipped, f"Checked {plural(len(self.checked), 'aggregate')}: {verdict}"])
+        checked = plural(len(self.checked), "aggregate") + "".join(f" and the index of {cube}" for cube in self.indexes)
+        return "\n".join([*self.differences, *skipped, f"Checked {checked}: {verdict}"])
 
 
 @dataclass(frozen=True)
@@ -116,6 +132,20 @@ class AggregateStatus:
 
 
 @dataclass(frozen=True)
+class IndexStatus:
+    name: str  # the cube's
+    fact: str
+    columns: list[str]
+    rows: int
+    bytes: int
+    segments: int
+    freshness: Literal["fresh", "pending", "stale"]
+    reason: str | None  # why it is not fresh
+    refreshed_at: datetime | None
+    uses: int
+
+
+@dataclass(frozen=True)
 class Miss:
     """A shape of query that the base tables answered."""
 
@@ -129,6 +159,7 @@ class Status:
     cubes: list[CubeStatus]
     aggregates: list[AggregateStatus]
     misses: list[Miss]  # the costliest first
+    indexes: list[IndexStatus] = field(default_factory=list)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,14 +1,22 @@
 """One query from text to text: find its blocks, give each its cheapest source, and check the result."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from rolap.aggregates.choose import choose
+from rolap.aggregates.choose import Choice, choose
 from rolap.aggregates.state import State
 from rolap.catalog import TableName
 from rolap.cubes import known_facts
 from rolap.errors import is_interrupt
+from rolap.index.choose import choose_index
+from rolap.index.cost import Rival
+from rolap.index.description import subject_of
+from rolap.index.listing import Listing
+from rolap.index.memory import thread_count
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder
 from rolap.query.block import Block, is_aggregating
@@ -25,6 +33,9 @@ from rolap.quoting import fold
 from rolap.request import Text
 from rolap.store.history import Asked
 
+if TYPE_CHECKING:
+    from rolap.index.join import StarJoin
+
 
 @dataclass
 class Rewrite:
@@ -34,11 +45,13 @@ class Rewrite:
     asked: list[Asked] = field(default_factory=list)
     problem: str | None = None  # the last reason for which a block, or all, could not be read as a star query
     only_reads: bool = False  # it binds, and calls nothing volatile
+    joins: dict[int, StarJoin] = field(default_factory=dict)  # by block; each must run before the template does
+    waits: bool = False  # an index was passed over only for work that is done once
 
 
-def rewrite(text: Text, route: Route, state: State, binder: Binder) -> Rewrite:
+def rewrite(text: Text, route: Route, state: State, binder: Binder, with_indexes: bool = True) -> Rewrite:
     """Never fails: whatever goes wrong, the user's own text is left for DuckDB to answer or reject."""
-    rewriter = _Rewriter(text, route, state, binder)
+    rewriter = _Rewriter(text, route, state, binder, with_indexes)
     try:
         rewriter.run()
     except Exception as error:
@@ -52,27 +65,31 @@ def rewrite(text: Text, route: Route, state: State, binder: Binder) -> Rewrite:
 
 
 class _Rewriter:
-    def __init__(self, text: Text, route: Route, state: State, binder: Binder) -> None:
+    def __init__(self, text: Text, route: Route, state: State, binder: Binder, with_indexes: bool) -> None:
         self.text, self.route, self.state, self.binder = text, route, state, binder
+        self.with_indexes = with_indexes
         self.result = Rewrite()
         self.facts: set[TableName] = set()
 
     def run(self) -> None:
-        self.facts = known_facts(self.state)
-        statement = Statement(self.text.sql, self.text.tokens, self.binder, self.facts or None)
+        self.facts = known_facts(self.state) | {index.fact for index in self.state.indexes}
+        views = {a.view_ddl: a.definition.sql for a in self.state.aggregates if a.view_ddl}
+        statement = Statement(self.text.sql, self.text.tokens, self.binder, self.facts or None, views)
         self.result.only_reads = True
         group_before_pivots(statement)
         for select, fact in self._blocks(statement):
             self.result.sources.append(self._answer(statement, select, fact))
         if any(source.kind != "base" for source in self.result.sources):
-            template = render(statement.tree)
-            if self.binder.describe(template) != statement.columns:
+            template = probe = render(statement.tree)
+            for join in self.result.joins.values():
+                probe = probe.replace(join.name, join.no_rows)
+            if self.binder.describe(probe) != statement.columns:
                 raise Refusal("the rewritten query would have other column names or types")
             self.result.template = template
 
     def give_up(self, reason: str) -> None:
         result = self.result
-        result.problem = reason
+        result.problem, result.joins = reason, {}
         facts = [TableName(*fact) for fact in sorted(self.facts)]
         if result.sources:
             facts = [fact for source in result.sources for fact in facts if str(fact) == source.fact]
@@ -98,39 +115,73 @@ class _Rewriter:
         except Refusal as refusal:
             self.result.problem = str(refusal)
             return self._base(fact, {None: str(refusal)})
-        self.result.queries.append(block.query)
         source = self._source(block, fact)
+        if isinstance(block, Listing):
+            return source
+        self.result.queries.append(block.query)
         if fact in self.facts:
             shape = shape_of(block.query)
-            answered_by = source.name if source.kind == "aggregate" else None
+            answered_by = {"aggregate": source.name, "index": subject_of(source.name)}.get(source.kind)
             self.result.asked.append(Asked(select_sql(shape), label_of(shape), answered_by))
         return source
 
     def _block(self, statement: Statement, select: exp.Select, fact: TableName) -> Block:
-        if not is_aggregating(statement, select):
+        aggregates = is_aggregating(statement, select)
+        if not aggregates and not (self.route in ("auto", "index") and self._has_index(fact)):
             raise Refusal("it returns the fact rows themselves, which no aggregate holds")
         check_builtins(self.binder.catalog)
         scope = Scope(statement, select)
         instances = [instance for instance in scope.instances if instance.source == fact]
         if not instances:
             raise scope.unmerged or Refusal(f"{fact} is read inside a join or a PIVOT that has to see its rows")
-        return Block(scope, instances[0])
+        return (Block if aggregates else Listing)(scope, instances[0])
 
     def _source(self, block: Block, fact: TableName) -> Source:
         if self.route == "base":
             return self._base(fact, {None: 'route="base" asks for the base tables'})
-        if self.route == "index":
-            return self._base(fact, {None: f"{fact} has no index"})
-        choice, reasons = choose(block.query, self.state, self.binder, at_any_cost=self.route == "aggregate")
+        if self.route == "index" and not self._has_index(fact):
+            return self._base(fact, {None: f"{fact} has no index; build one with `rolap index`"})
+        choice: Choice | None = None
+        reasons: dict[str, str] = {}
+        if self.route != "index" and not isinstance(block, Listing):
+            choice, reasons = choose(block.query, self.state, self.binder, at_any_cost=self.route == "aggregate")
+        tries_index = self.with_indexes and self.route != "aggregate" and self._has_index(fact)
+        if tries_index and (source := self._try_index(block, fact, choice, reasons)):
+            return source
         if not choice:
             advice = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
-            return self._base(fact, {**reasons} or {None: advice})  # type: ignore[dict-item]
+            is_advised = not reasons and self.route != "index" and not isinstance(block, Listing)
+            return self._base(fact, {None: advice} if is_advised else {**reasons})  # type: ignore[dict-item]
         block.rewrite(choice.answer)
         aggregate = choice.aggregate
         base = self._base(fact, {**reasons})  # type: ignore[dict-item]
         return replace(
             base, kind="aggregate", name=aggregate.name, rows=aggregate.contents.rows, pending=choice.rows.pending
         )
+
+    def _has_index(self, fact: TableName) -> bool:
+        return any(index.fact == fact for index in self.state.indexes)
+
+    def _try_index(self, block: Block, fact: TableName, other: Choice | None, reasons: dict[str, str]) -> Source | None:
+        """Adds to `reasons`. Whether the index is the quickest is decided again for each statement's constants."""
+        number, threads = len(self.result.sources), thread_count(self.state.session)
+        rival = None
+        if other:
+            rival = Rival.aggregate(other.aggregate.name, other.aggregate.contents.rows, threads)
+        elif self.route == "auto":
+            rival = Rival.base_tables(block.query, self.state.size(fact), threads)
+        name, groups_rows = f'"rolap index scan {number + 1}"', not isinstance(block, Listing)
+        found = choose_index(block.query, self.state, self.binder, name, groups_rows, rival)
+        reasons |= found.reasons
+        self.result.waits |= found.waits
+        if not (found.join and found.answer):
+            return None
+        if other:
+            reasons[other.aggregate.name] = "it could answer, but the index reads less"
+        block.rewrite(found.answer)
+        self.result.joins[number], current = found.join, found.join.current
+        base = self._base(fact, {**reasons})  # type: ignore[dict-item]
+        return replace(base, kind="index", name=current.index.name, pending=current.pending)
 
     def _base(self, fact: TableName, reasons: dict[str | None, str]) -> Source:
         rows = self.state.size(fact)

@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from rolap import inspection, materializing
+from rolap import indexing, inspection, materializing
 from rolap.commands import run_command
 from rolap.errors import QueryError, suggestion
 from rolap.executor import Executor
+from rolap.index.description import Order as RowOrder
 from rolap.model import Model
 from rolap.plan import Plan, Route
 from rolap.progress import Progress, silent
-from rolap.reports import Defined, Dropped, Materialized, Refreshed, Status, Verified
+from rolap.reports import Defined, Dropped, Indexed, Materialized, Refreshed, Status, Verified
 from rolap.request import Params, Text, named, statements
 from rolap.result import Reader, Result
 from rolap.store import schema
@@ -133,26 +134,38 @@ class Warehouse:
         with self._executor.turn():
             return materialize(self._executor.planner.state, order, progress)
 
+    def index(self, cube: str | None = None, *, order: RowOrder = "peano", progress: Progress = silent) -> Indexed:
+        """Index a cube's fact table, for the queries that no aggregate covers.
+
+        `order` is how the index lays out its rows. "sorted" favours the cube's first join, and "load" sorts nothing.
+        """
+        with self._executor.turn():
+            if not self.model:
+                self.define()
+            return indexing.create(self._executor.planner.state, cube, order, progress)
+
     def refresh(self, *names: str, rebuild: bool = False, progress: Progress = silent) -> Refreshed:
-        """Fold pending changes into the aggregates, and rebuild the stale ones: those named, or all."""
+        """Fold pending changes into aggregates and indexes, and rebuild the stale ones: those named, or all."""
         with self._executor.turn():
             state = self._executor.planner.state
             aggregates = [materializing.require(state, name) for name in names] or state.aggregates
-            return materializing.refresh(state, [aggregate.name for aggregate in aggregates], rebuild, progress)
+            return indexing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)
 
-    def drop(self, *names: str, all: bool = False) -> Dropped:
-        """Drop aggregates, and the views of materialized ones. No data is lost."""
+    def drop(self, *names: str, index: str | None = None, all: bool = False) -> Dropped:
+        """Drop aggregates with the views of materialized ones, or a cube's `index`. No data is lost."""
         with self._executor.turn():
             state = self._executor.planner.state
-            return materializing.remove(state, [aggregate.name for aggregate in state.aggregates] if all else names)
+            indexes = state.indexes if all else [] if index is None else [indexing.require(state, index)]
+            aggregates = state.aggregates if all else [materializing.require(state, name) for name in names]
+            return indexing.remove(state, list(dict.fromkeys(aggregates)), indexes)
 
     def status(self) -> Status:
-        """The cubes, the aggregates with their freshness and use, and the costliest queries that missed them."""
+        """The cubes, each aggregate and index with its freshness and use, and the costliest queries that missed."""
         with self._executor.turn():
             return self._executor.consistently(inspection.status)
 
     def verify(self, progress: Progress = silent) -> Verified:
-        """Compute every aggregate again from the base tables, and compare."""
+        """Compute every aggregate again from the base tables, read every index back, and compare."""
         with self._executor.turn():
             return self._executor.consistently(lambda state: inspection.verify(state, progress))
 

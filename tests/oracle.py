@@ -67,7 +67,7 @@ class Twin:
     ) -> rolap.Plan | None:
         """Assert that rolap gives DuckDB's names, types, rows and requested order, and return rolap's plan.
 
-        `source` is what must answer every block: "aggregate", "base" or an aggregate's name. A query that fails in
+        `source` is what must answer every block: a kind of source or an aggregate's name. A query that fails in
         DuckDB has no answer to compare, and gives None; with a `source` an answer was meant, so the error is raised.
         """
         try:
@@ -160,6 +160,11 @@ def row_difference(expected: Sequence[Row], actual: Sequence[Row], likeness: Lik
 def from_aggregates(plan: rolap.Plan) -> bool:
     """Whether an aggregate answers some block of the plan."""
     return any(source.kind == "aggregate" for source in plan.sources)
+
+
+def is_accelerated(plan: rolap.Plan) -> bool:
+    """Whether an aggregate or an index answers some block of the plan."""
+    return any(source.kind != "base" for source in plan.sources)
 
 
 def _inequality(what: str, expected: object, actual: object) -> str | None:

@@ -32,6 +32,8 @@ writable = precondition(lambda self: not self.read_only)
 
 
 class Freshness(RuleBasedStateMachine):
+    route = "aggregate"
+
     def __init__(self) -> None:
         super().__init__()
         self.folder = TemporaryDirectory()
@@ -51,6 +53,8 @@ class Freshness(RuleBasedStateMachine):
         self.trial = Trial(self.twin, self.rng)
         self.trial.build()
         self.twin.run(f"CREATE MATERIALIZED VIEW totals AS {TOTALS}")
+        if self.route == "index":
+            self.trial.index()
 
     @writable
     @rule(write=plain_writes, seed=seeds)
@@ -137,7 +141,7 @@ class Freshness(RuleBasedStateMachine):
             self.twin.history.append("/* db.refresh() */")
             report = self.twin.db.verify()
             assert report.ok, report
-            self.twin.check(TOTALS, source="aggregate")
+            self.twin.check(TOTALS, route=self.route, source=self.route)
         self._compare()
 
     @writable
@@ -163,9 +167,10 @@ class Freshness(RuleBasedStateMachine):
         view = self.rng.choice(self.trial.views)
         query = self.trial.query(shape=self.rng.randrange(6), constants=self.rng.getrandbits(32))
         return (
-            self.twin.check(TOTALS) is not None
-            and self.twin.check(view.select, tolerance=TOLERANCE, case_blind=view.shows_nocase) is not None
-            and self.trial.check(query) is not None
+            self.twin.check(TOTALS, route=self.route) is not None
+            and self.twin.check(view.select, None, self.route, tolerance=TOLERANCE, case_blind=view.shows_nocase)
+            is not None
+            and self.trial.check(query, self.route) is not None
         )
 
     def _close(self) -> None:
@@ -185,6 +190,10 @@ class Freshness(RuleBasedStateMachine):
             copy(file, file.with_name(file.name.replace(source.name, destination.name)))
 
 
+class IndexFreshness(Freshness):
+    route = "index"
+
+
 def _succeeds(connection: duckdb.DuckDBPyConnection, statement: str) -> bool:
     try:
         connection.execute(statement).fetchall()
@@ -193,7 +202,7 @@ def _succeeds(connection: duckdb.DuckDBPyConnection, statement: str) -> bool:
     return True
 
 
-TestFreshness = Freshness.TestCase
+TestFreshness, TestIndexFreshness = Freshness.TestCase, IndexFreshness.TestCase
 TestFreshness.settings = settings(
     max_examples=10,
     stateful_step_count=20,
@@ -204,3 +213,4 @@ TestFreshness.settings = settings(
     report_multiple_bugs=False,
     suppress_health_check=list(HealthCheck),
 )
+TestIndexFreshness.settings = settings(TestFreshness.settings, max_examples=3)

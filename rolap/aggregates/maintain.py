@@ -1,10 +1,10 @@
-"""The one transaction that changes aggregates: catch up, build, and seal the tables again.
+"""The one transaction that changes aggregates and indexes: catch up, build, and seal the tables again.
 
-All aggregates share the tables' seals, so whenever one is built or refreshed, every other one is either caught up
+All of them share the tables' seals, so whenever one is built or refreshed, every other one is either caught up
 too or marked stale.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -19,6 +19,8 @@ from rolap.aggregates.refresh import apply
 from rolap.aggregates.state import State, is_risky
 from rolap.catalog import TableName
 from rolap.errors import MaterializeError, is_interrupt
+from rolap.index import upkeep
+from rolap.index.description import Index, Order, erase_index, subject_of, write_index
 from rolap.progress import Progress, silent
 from rolap.query.binder import Binder
 from rolap.query.meaning import check_meaning
@@ -31,12 +33,13 @@ from rolap.store.session import Session
 
 @dataclass(frozen=True)
 class Work:
-    """What to do besides catching up. Aggregates are given by name."""
+    """What to do besides catching up. Aggregates are given by name, and indexes by their `subject`."""
 
     new: Sequence[Definition] = ()  # in the order to build them, larger ones first
     rebuild: Collection[str] = ()
     repair: Collection[str] = ()  # to rebuild if they can't be caught up
     drop: Collection[str] = ()
+    indexes: Mapping[str, Order] = field(default_factory=dict)  # the cubes to index
 
 
 @dataclass
@@ -44,6 +47,8 @@ class Outcome:
     built: list[Aggregate] = field(default_factory=list)
     merged: list[Aggregate] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # the rebuilds that were not possible, and why
+    built_indexes: list[Index] = field(default_factory=list)
+    merged_indexes: list[Index] = field(default_factory=list)
 
 
 class _Setback(Exception):
@@ -59,7 +64,7 @@ def maintain(session: Session, work: Work, progress: Progress = silent) -> Outco
     setbacks: dict[tuple[str, str], str] = {}
     while True:
         try:
-            with schema.maintenance(session):
+            with upkeep.tidy_files(session), schema.maintenance(session):
                 return _Round(session, work, setbacks, can_retry).run(progress)
         except _Setback as setback:
             if setback.step == "build" or not can_retry:
@@ -67,13 +72,15 @@ def maintain(session: Session, work: Work, progress: Progress = silent) -> Outco
             setbacks[setback.step, setback.name] = setback.reason
 
 
-def drop(session: Session, aggregates: Sequence[Aggregate]) -> None:
-    """Remove aggregates and their views. With the last of them and no model, rolap's schema goes too."""
-    with schema.maintenance(session):
-        state = State(session)
+def drop(session: Session, aggregates: Sequence[Aggregate], indexes: Sequence[Index] = ()) -> None:
+    """Remove aggregates, their views and indexes. With the last of them and no model, rolap's schema goes too."""
+    with upkeep.tidy_files(session), schema.maintenance(session):
         for aggregate in aggregates:
             _erase(session, aggregate)
-        if len(aggregates) == len(state.aggregates):
+        for index in indexes:
+            erase_index(session, index)
+        left = State(session)
+        if not left.aggregates and not left.indexes:
             reseal(session, {}, {})
             schema.drop_if_unused(session)
 
@@ -87,6 +94,7 @@ class _Round:
         self.outcome = Outcome()
         self.fresh: list[Aggregate] = []
         self.parents: list[Aggregate] = []
+        self.fresh_indexes: list[Index] = []
         self._numbers = count(max((aggregate.number for aggregate in self.state.aggregates), default=0) + 1)
 
     def run(self, progress: Progress) -> Outcome:
@@ -111,7 +119,12 @@ class _Round:
         for scaffold in self.parents:
             if scaffold.definition.is_scaffold:
                 erase_aggregate(self.session, scaffold)
-        progress("Sealing", 1 - 1 / steps)
+        for index in self.state.indexes:
+            if index.name not in work.indexes:
+                self._keep_up(index, progress)
+        for cube, order in work.indexes.items():
+            self._index("build", cube, order, progress)
+        progress("Sealing", 1 - 1 / steps if steps > 1 else 0.95)
         self._reseal()
         progress("Done", 1)
         return self.outcome
@@ -167,6 +180,37 @@ class _Round:
             self.fresh.append(aggregate)
             self.outcome.built.append(aggregate)
 
+    def _keep_up(self, index: Index, progress: Progress) -> None:
+        """Catch an index up. Failing that it is stale, unless it is to be built again."""
+        name, failure = index.subject, self.setbacks.get(("rebuild", index.subject))
+        reason = None
+        with _step("refresh", name):
+            try:
+                if ("refresh", name) in self.setbacks:
+                    raise Refusal("it is stale, because its pending changes could not be merged; refresh it")
+                if name in self.work.rebuild and not failure:
+                    raise Refusal("it is stale; refresh it")
+                fresh = upkeep.caught_up(index, self.state)
+            except Refusal as refusal:
+                reason = str(refusal)
+            else:
+                self.fresh_indexes.append(fresh)
+                if fresh is not index:
+                    self.outcome.merged_indexes.append(fresh)
+        if failure:
+            self.outcome.failed[name] = failure
+        if reason and not failure and name in (*self.work.rebuild, *self.work.repair):
+            self._index("rebuild", index.name, index.order, progress)
+        elif reason:
+            stale = f"it is stale, and can't be rebuilt: {failure}" if failure else reason
+            write_index(self.session, replace(index, stale=stale))
+
+    def _index(self, step: str, cube: str, order: Order, progress: Progress) -> None:
+        with _step(step, subject_of(cube)):
+            index = upkeep.built(cube, order, self.state, lambda doing, done: progress(doing, 0.95 * done))
+        self.fresh_indexes.append(index)
+        self.outcome.built_indexes.append(index)
+
     def _create_view(self, view: TableName, sql: str) -> str:
         self.session.rows(f"CREATE VIEW {self.session.catalog.sql(view)} AS {sql}")
         self.session.changed(Effects(reshapes=True))
@@ -181,6 +225,8 @@ class _Round:
                 columns = frozenset(a.column for a in design.attributes if a.table == table and a.column)
                 use = Use(columns, as_fact=not table.parent, as_dimension=bool(table.parent))
                 uses[table_name(table)] = uses.get(table_name(table), Use()) | use
+        for index in self.fresh_indexes:
+            uses[index.fact] = uses.get(index.fact, Use()) | Use(frozenset(index.columns), as_fact=True)
         reseal(self.session, uses, self.state.known_changes)
 
 

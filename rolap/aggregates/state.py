@@ -12,6 +12,7 @@ from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.errors import is_interrupt
+from rolap.index.description import Index, read_indexes
 from rolap.model import Model, parse_model
 from rolap.query.binder import Binder
 from rolap.query.meaning import can_fail, check_builtins, check_meaning
@@ -26,7 +27,7 @@ _FEW_ROWS = 100_000
 
 
 class Damage(Refusal):
-    """The aggregate's own table is not as rolap left it."""
+    """An aggregate's table, or a part of an index, is not as rolap left it."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class State:
     @cached_property
     def aggregates(self) -> list[Aggregate]:
         return read_aggregates(self.session)
+
+    @cached_property
+    def indexes(self) -> list[Index]:
+        return read_indexes(self.session)
 
     @cached_property
     def model(self) -> Model | None:

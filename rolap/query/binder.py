@@ -10,6 +10,7 @@ from sqlglot import exp
 from rolap.catalog import Catalog, Column
 from rolap.query.refusal import Refusal
 from rolap.query.star import Call, Term, attributes_of
+from rolap.quoting import fold
 from rolap.tokens import find, outermost, split, tokenize
 
 Parameters = Mapping[str, Any]
@@ -23,7 +24,8 @@ def fill(template: str, literals: Sequence[str], parameters: Parameters) -> tupl
     pieces = _SLOT.split(template)
     slots = pieces[1::2]
     pieces[1::2] = [slot if slot[0] == "$" else literals[int(slot)] for slot in slots]
-    return "".join(pieces), {slot[1:]: parameters.get(slot[1:]) for slot in slots if slot[0] == "$"}
+    names = [fold(slot[1:]) for slot in slots if slot[0] == "$"]
+    return "".join(pieces), {name: parameters.get(name) for name in names}
 
 
 class Binder:
@@ -42,18 +44,18 @@ class Binder:
 
     def pin(self, sql: str) -> str:
         """SQL with its literals in place. The plan is now good only for these values."""
-        self.pinned.update(_SLOT.findall(sql))
+        self.pinned.update(map(fold, _SLOT.findall(sql)))
         return self.show(sql)
 
     def describe(self, sql: str, takes_all: bool = False) -> list[Column]:
         """The columns of a query. Raises Refusal if it does not bind. The user's own text `takes_all` parameters."""
-        relation = self._relation(with_fixed_pivots(sql), takes_all)
+        relation = self.relation(with_fixed_pivots(sql), takes_all)
         return [Column(name, str(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)]
 
     def value(self, constant: str) -> Any:
         """The value of an expression that can't fail."""
         self.pin(constant)
-        return self._relation(f"SELECT {constant}").fetchall()[0][0]
+        return self.relation(f"SELECT {constant}").fetchall()[0][0]
 
     def type_of(self, expression: Term | Call) -> str:
         if isinstance(expression, Term) and expression.attribute:
@@ -81,7 +83,7 @@ class Binder:
         columns = ", ".join(f"NULL::{attribute.type} AS {attribute.sql}" for attribute in attributes_of(terms))
         return self.describe(f"SELECT {expression.sql} FROM (SELECT {columns or 1})")[0].type
 
-    def _relation(self, template: str, takes_all: bool = False) -> duckdb.DuckDBPyRelation:
+    def relation(self, template: str, takes_all: bool = False) -> duckdb.DuckDBPyRelation:
         sql, parameters = fill(template, self.literals, self.parameters)
         try:
             # Unlike execute(), a failure to bind here leaves an open transaction alone.

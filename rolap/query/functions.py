@@ -44,6 +44,13 @@ _NUMBER = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|HUGEINT|DECIMAL\(\d+,\d+\
 _SKETCHES = ("approx_count_distinct", "approx_quantile", "approx_top_k", "reservoir_quantile")
 _ORDER_DEPENDENT = ("any_value", "arbitrary", "array_agg", "first", "group_concat", "last", "list", "listagg", "mode")
 _IGNORES_REPEATS = ("min", "max", "bool_and", "bool_or", "bit_and", "bit_or")
+_UNMERGED = ("approx_count_distinct", "bit_xor", "entropy", "histogram", "kurtosis", "mad", "product", "skewness")
+
+
+def check_ignores_order(aggregate: Call) -> None:
+    """Refuse a call unless it is known to give the same for the same rows in any order."""
+    if aggregate.function not in (*_RECIPES, *_UNMERGED):
+        raise Refusal(f"{aggregate.function}() may depend on the order of the rows, which only the table keeps")
 
 
 def finish(aggregate: Call, summary: Summary) -> str:

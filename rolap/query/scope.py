@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from rolap.catalog import Column, TableName
-from rolap.query.dialect import Node, Raw, Ref, bare, function_name, needs_brackets, operands, render
+from rolap.query.dialect import Node, Raw, Ref, bare, function_name, needs_brackets, operands, render, respell
 from rolap.query.refusal import Refusal
 from rolap.query.statement import Statement
-from rolap.quoting import fold
+from rolap.quoting import fold, quote
 from rolap.tokens import tokenize
 
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "with_"}
 _UNSUPPORTED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Comprehension, exp.Window, exp.Unnest)
-_TYPE_SYNONYMS = {"INT": "INTEGER", "INT4": "INTEGER", "INT8": "BIGINT", "TEXT": "VARCHAR", "STRING": "VARCHAR"}
 
 
 @dataclass(eq=False)
@@ -96,10 +95,9 @@ class Scope:
                 _substitute(copy, self._resolve_column(copy, original))
             elif isinstance(original, exp.Query):
                 self._resolve_outer_references(original, copy)
-            elif isinstance(copy, exp.DataType) and (spelling := copy.meta_get("spelling", "")).isalnum():
-                copy.meta["spelling"] = _TYPE_SYNONYMS.get(spelling.upper(), spelling.upper())
             else:
                 check_supported(copy)
+                respell(copy)
         resolved: Node = holder.expressions[0].pop()
         return resolved
 
@@ -216,7 +214,7 @@ class Scope:
             return None
         try:
             inner = Scope(self.statement, select)
-            columns = [column for output in select.expressions for column in inner._outputs(output)]
+            columns = [column for output in select.expressions for column in inner.outputs(output)]
         except Refusal as refusal:
             self.unmerged = refusal
             return None
@@ -240,7 +238,8 @@ class Scope:
         (column,) = self.statement.describe(f"SELECT {sql}", at)
         return exp.Cast(this=constant, to=Raw(this=column.type))
 
-    def _outputs(self, output: Node) -> Iterator[tuple[str, Node]]:
+    def outputs(self, output: Node) -> Iterator[tuple[str, Node]]:
+        """The columns that a select item gives, with their folded names."""
         if not output.is_star or isinstance(output, exp.Query):
             name = output.alias if isinstance(output, exp.Alias) else output.name
             unnamed = not isinstance(output, exp.Alias | exp.Column)
@@ -310,7 +309,7 @@ def aggregates(statement: Statement, node: Node) -> bool:
     """Whether a node calls an aggregate function, or a macro that may."""
     name, functions = function_name(node), statement.catalog.functions
     if name is not None and name in functions.macros:
-        return bool(statement.catalog.reach(tokenize(f"{name}(")).calls & functions.aggregates)
+        return bool(statement.catalog.reach(tokenize(f"{quote(name)}("), into_views=False).calls & functions.aggregates)
     return name in functions.aggregates or isinstance(node, exp.WithinGroup)
 
 

@@ -54,6 +54,7 @@ class Database:
         self.maintenance = threading.RLock()  # held while aggregates are built or refreshed
         self.history = History(path)
         self._lock = threading.Condition()
+        self._rewritten: dict[str | None, int] = {}  # the last epoch, by folded name; None stands for any table
         self._users = 0
         self._process = os.getpid()
         crashed = path is not None and has_wal(path)
@@ -96,6 +97,10 @@ class Database:
         holds, since = self._verdicts.get(table, (None, 0))
         return holds if since <= as_of else None
 
+    def last_rewritten(self, table: TableName) -> int:
+        """While this stays the same, rows can only have been appended to the table."""
+        return max(self._rewritten.get(None, 0), self._rewritten.get(fold(table.name), 0))
+
     def record(self, verdicts: Mapping[TableName, bool], at_epoch: int) -> None:
         """Share what was found, unless a commit has come since."""
         with self._lock:
@@ -120,6 +125,7 @@ class Database:
             self._verdicts = {table: known for table, known in self._verdicts.items() if not effects.touches(table)}
             self.shape_epoch += effects.reshapes
             self.epoch += 1
+            self._rewritten |= dict.fromkeys([None] if effects.suspects is None else effects.suspects, self.epoch)
             self.writers += min(writers, 0)
             self._lock.notify_all()
 

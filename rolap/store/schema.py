@@ -19,6 +19,7 @@ _TABLES = {
     "sealed": "number INTEGER, schema VARCHAR, name VARCHAR, columns VARCHAR, has_log BOOLEAN, has_snapshot BOOLEAN,"
     " rows BIGINT, hash VARCHAR",
     "aggregates": "number INTEGER, name VARCHAR, refreshed_at TIMESTAMP, description VARCHAR",
+    "indexes": "name VARCHAR, refreshed_at TIMESTAMP, description VARCHAR",
 }
 
 

@@ -92,6 +92,10 @@ def fits(seal: Seal, catalog: Catalog) -> bool:
     return all(set(seal.columns) <= set(catalog.columns(table)) for table in tables)
 
 
+def hides_row_ids(table: TableName, catalog: Catalog) -> bool:
+    return any(fold(column.name) == "rowid" for column in catalog.columns(table))
+
+
 def find_changes(session: Session, seal: Seal) -> Changes | None:
     """What has happened to a table since it was sealed, or None if that can't be told."""
     catalog = session.catalog
@@ -101,8 +105,7 @@ def find_changes(session: Session, seal: Seal) -> Changes | None:
     log = f"SELECT count(*), coalesce(sum({SIGN}), 0) FROM {catalog.sql(seal.log)}"
     ((logged, net),) = session.rows(log) if seal.has_log else [(0, 0)]
     changes = Changes(seal, rows, rows - seal.rows - net, logged)
-    hides_rowid = any(fold(column.name) == "rowid" for column in catalog.columns(seal.table))
-    if changes.appended < 0 or (changes.appended and hides_rowid):
+    if changes.appended < 0 or (changes.appended and hides_row_ids(seal.table, catalog)):
         return None
 
     def check() -> bool:
@@ -143,19 +146,22 @@ def hash_of(session: Session, relation: str, columns: Iterable[Column], sign: st
 
 def row_hash(columns: Iterable[Column]) -> str:
     # DuckDB combines the columns' hashes with XOR, which a sum could see through; hence the second hash.
-    return f"hash(hash({', '.join(map(_hashable, columns))}))"
+    return f"hash(hash({', '.join(part for column in columns for part in exact(column))}))"
 
 
-def _hashable(column: Column) -> str:
-    """DuckDB hashes alike what compares equal, and also 0 and -1 in 128 bits, and [] and NULL."""
-    name, kind = quote(column.name), column.type
+def exact(column: Column, *table: str) -> list[str]:
+    """Expressions that tell a column's values apart.
+
+    DuckDB hashes alike what compares equal, and also 0 and -1 in 128 bits, and [] and NULL.
+    """
+    name, kind = quote(*table, column.name), column.type
     if kind == "VARCHAR":
-        return f"encode({name})"
+        return [f"encode({name})"]
     if kind in ("FLOAT", "DOUBLE"):
-        return f"{name}, signbit({name})"
+        return [name, f"signbit({name})"]
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION", "TUPLE", "VARIANT", "INTERVAL", "TIME WITH")):
-        return f"encode(CAST({name} AS VARCHAR))"
-    return f"{name}, {name} < 0" if kind.startswith(("HUGEINT", "DECIMAL")) else name
+        return [f"encode(CAST({name} AS VARCHAR))"]
+    return [name, f"{name} < 0"] if kind.startswith(("HUGEINT", "DECIMAL")) else [name]
 
 
 def _tail(catalog: Catalog, changes: Changes) -> str:

@@ -109,6 +109,22 @@ class Star:
     def dimensions(self) -> list[Table]:
         return list({join.table.name: join.table for join in self.joins.values()}.values())
 
+    @property
+    def model(self) -> str:
+        """The star as TOML. Each dimension's first two columns pass for a hierarchy."""
+        lines = []
+        owners = {f"cubes.{fact.name}": FACT for fact in self.facts}
+        for role, table in ((join.role, join.table) for join in self.joins.values()):
+            if (owner := f"dimensions.{table.name}") not in owners:
+                owners[owner] = role
+                lines.append(f"{owner}.key = {[column.name for column in table.key]}")
+                lines.append(f"{owner}.hierarchies.main = {[column.name for column in table.others[:2]]}")
+        for owner, role in owners.items():
+            for join in (join for join in self.joins.values() if join.parent == role):
+                on = [column.name for column in join.foreign_key]
+                lines.append(f"{owner}.joins.{join.role} = {{ dimension = '{join.table.name}', on = {on} }}")
+        return "\n".join(lines)
+
     def columns(self, role: str) -> list[Column]:
         return self.facts[0].columns if role == FACT else self.joins[role].table.columns
 

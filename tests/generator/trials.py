@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 import duckdb
 
@@ -11,7 +13,7 @@ from tests.comparing import Likeness
 from tests.generator.queries import Query, draw_query
 from tests.generator.stars import draw_star
 from tests.generator.views import View, draw_views
-from tests.oracle import Twin, from_aggregates, row_difference
+from tests.oracle import Twin, is_accelerated, row_difference
 
 # DuckDB's own variances keep about eight digits where the mean dwarfs the spread.
 TOLERANCE = 1e-6
@@ -31,6 +33,14 @@ class Trial:
             with self.allowing_for_duplicates([view]):
                 self.twin.run(view.ddl)
                 self.built.append(view)
+
+    def index(self) -> None:
+        with TemporaryDirectory() as folder:
+            Path(folder, "model.toml").write_text(self.star.model)
+            self.twin.db.define(Path(folder, "model.toml"))
+        for fact in self.star.facts:
+            self.twin.db.index(fact.name)
+        self.twin.history.append(f"/* indexed, with this model:\n{self.star.model} */")
 
     def refresh_views(self) -> None:
         for view in self.built:
@@ -55,7 +65,7 @@ class Trial:
         """Compare a query's answers, and return rolap's plan, or None if DuckDB has no answer."""
         plan = self.twin.check(query.sql, query.params, route, tolerance=TOLERANCE, case_blind=query.case_blind)
         if plan is not None and query.must_refuse:
-            assert not from_aggregates(plan), f"No aggregate may answer {query.sql}\nrewritten: {plan.sql}"
+            assert not is_accelerated(plan), f"Only the base tables may answer {query.sql}\nrewritten: {plan.sql}"
         if plan is not None and query.expansion:
             self._check_expansion(query, route)
         return plan

@@ -1,0 +1,106 @@
+"""Whether the index is worth using: estimates in seconds, for the index and for what would answer in its place.
+
+Work that is done once, such as loading the kernels, is like buying skis instead of renting them. It is put off until
+the queries that went without have together taken as long as it will.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rolap.query.refusal import Refusal
+from rolap.query.star import StarQuery, attributes_of
+
+if TYPE_CHECKING:
+    from rolap.index.scan import Scan
+
+STARTUP = 0.7
+"""Importing Numba, and loading the compiled kernels."""
+
+# Seconds of one core, measured on the Star Schema Benchmark. DuckDB's are on the low side, so a doubt goes its way.
+_STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
+_TABLE_VALUE, _TABLE_JOIN, _TABLE_KEY, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 3e-9, 10e-9
+_SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.5e-9, 1.2e-9, 0.9e-9
+_HANDED_VALUE, _MEMBER = 6e-9, 60e-9  # these hardly gain from more cores
+_MANY_RANGES = 64
+_NODE_ROWS = 4096
+_ADVICE = 'route="index" uses it'
+
+
+class Wait(Refusal):
+    """The index would be quicker, but for work that is done once."""
+
+
+class _Patience:
+    """The time that this process has spent on queries that were told to wait."""
+
+    seconds = 0.0
+
+
+def note_waited(seconds: float) -> None:
+    _Patience.seconds += seconds
+
+
+def can_start() -> bool:
+    return "rolap.index.scan" in sys.modules or _Patience.seconds >= STARTUP
+
+
+@dataclass(frozen=True)
+class Rival:
+    """The base tables, or an aggregate."""
+
+    name: str
+    fixed: float
+    per_share: float = 0  # for all of the table, of which DuckDB may skip a share
+    per_row: float = 0  # for each selected row that it has to group
+
+    @staticmethod
+    def base_tables(query: StarQuery, rows: int, threads: int) -> Rival:
+        keys = (key.term for join in query.joins for key in join.foreign_key)
+        values = sum(not attribute.table.parent for attribute in attributes_of([*query.terms, *keys]))
+        scan = rows * (values * _TABLE_VALUE + len(query.joins) * _TABLE_JOIN)
+        per_row = (len(query.groups) + len(query.joins)) * _TABLE_KEY
+        return Rival("the base tables", _STATEMENT * (1 + len(query.joins)), scan / threads, per_row / threads)
+
+    @staticmethod
+    def aggregate(name: str, rows: int, threads: int) -> Rival:
+        return Rival(name, _STATEMENT + rows * _AGGREGATE_ROW / threads)
+
+    @property
+    def seconds(self) -> float:
+        return self.fixed + self.per_share
+
+    def check_at_all(self) -> None:
+        """Raise Refusal if the index can't win, whatever the filters select."""
+        if self.seconds < 2 * _INDEX_STATEMENTS + self.fixed * bool(self.per_share):
+            raise Refusal(f"there is too little to read for it to beat {self.name}; {_ADVICE}")
+        if not can_start() and self.seconds < STARTUP:
+            raise Wait(
+                f"loading its kernels takes {STARTUP} s, so it waits until queries have taken as long; {_ADVICE}"
+            )
+
+    def check_levels(self, members: int) -> None:
+        seconds = members * _MEMBER
+        if seconds > self.seconds:
+            if _Patience.seconds < seconds:
+                raise Wait(f"reading the dimensions first would take longer than {self.name} this once; {_ADVICE}")
+            _Patience.seconds -= seconds
+
+    def check(self, scan: Scan) -> None:
+        """Raise Refusal unless the scan is likely to be quicker."""
+        searched = _NODE_ROWS * sum(len(numbers) for *_, numbers in scan.candidates)
+        search = sum(_PROBED_ROW if len(r.lows) > _MANY_RANGES else _SLICED_ROW for r in scan.conditions.values())
+        values = len(scan.groupings) + sum(len(m.formula.fields) for m in scan.measures if m.kind != "count")
+        selected, handed = scan.expected_rows, scan.expected_rows if scan.groups is None else scan.groups
+        ours = (searched * search + selected * (_SELECTED_ROW + values * _GATHERED_VALUE)) / scan.threads
+        ours += _INDEX_STATEMENTS + handed * (values + 1) * _HANDED_VALUE
+        ours += self.per_share * scan.current.pending / max(1, scan.current.index.rows)
+
+        segments = scan.current.segments
+        read = sum(s.rows * s.share_of_zones(scan.conditions) for s in segments) / max(1, sum(s.rows for s in segments))
+        theirs = self.fixed + self.per_share * read + self.per_row * max(0, selected - handed)
+        if ours > theirs:
+            times = f"about {ours * 1000:,.0f} ms, and {self.name} {theirs * 1000:,.0f} ms"
+            raise Refusal(f"it would take {times}; {_ADVICE}")

@@ -1,0 +1,116 @@
+"""A segment: some fact rows, sorted together and stored field by field as bit slices in one file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rolap.index import files
+from rolap.index.description import Field, Index, Part
+from rolap.index.encoding import BATCH_ROWS, Codes
+from rolap.ptree import BitSlices, PTree, Ranges, peano_order, simple_order
+from rolap.ptree.bits import Integers, Rows, Words
+from rolap.ptree.tree import row_batches
+
+_ORDERS = {"peano": peano_order, "sorted": simple_order}
+ARRAYS = ("packed", "bounds", "nodes", "leaves")
+# Past its top bits a slice is noise, and few rows are still tied with a bound: those are read from the packed values.
+_DEPTHS = {"key": 12, "value": 12, "number": 8, "float": 0}
+_SAMPLE_ROWS = 2048
+_FIELDS_AT_ONCE = 2  # each takes some 20 bytes a row while it is cut
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """One field of a segment."""
+
+    codes: BitSlices
+    zones: Integers  # the least and the greatest code in each row group of the table, which DuckDB skips by
+    sample: Integers
+
+    @property
+    def has_nulls(self) -> bool:
+        """Whether the code 0 may be there."""
+        return self.codes.base <= 0
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    rows: int
+    fields: Sequence[Stored] = field(repr=False)
+    alive: PTree
+
+    def batches(self, tree: PTree) -> Iterator[tuple[Rows, Codes]]:
+        """The rows that are in a tree, with their codes."""
+        numbers = tree.occupied()
+        for rows in row_batches(numbers, tree.words(numbers), BATCH_ROWS):
+            yield rows, [stored.codes.take(rows) for stored in self.fields]
+
+    def decoded(self) -> Iterator[Codes]:
+        return (codes for _, codes in self.batches(self.alive))
+
+    def share(self, conditions: Mapping[int, Ranges]) -> float:
+        """About how many of the rows pass, as a share."""
+        passes = np.ones(len(self.fields[0].sample), bool)
+        for at, ranges in conditions.items():
+            passes &= ranges.holds(self.fields[at].sample)
+        return np.count_nonzero(passes) / len(passes)
+
+    def share_of_zones(self, conditions: Mapping[int, Ranges]) -> float:
+        """About how much of these rows DuckDB would have to read in the table itself."""
+        read = np.ones(len(self.fields[0].zones), bool)
+        for at, ranges in conditions.items():
+            zones = self.fields[at].zones
+            read &= ranges.lows.searchsorted(zones[:, 1], "right") > ranges.highs.searchsorted(zones[:, 0])
+        return np.count_nonzero(read) / len(read)
+
+
+def write_segment(folder: Path, index: Index, columns: Codes) -> Part:
+    """Sort the rows and write them out. `columns` is emptied, so that memory is freed as the work goes on."""
+    rows, order = len(columns[0]), _order(index, columns)
+
+    def cut(at: int) -> dict[str, Words]:
+        codes = columns[at]
+        columns[at] = codes[:0].copy()
+        starts = np.arange(0, rows, BATCH_ROWS)
+        zones = np.stack([np.minimum.reduceat(codes, starts), np.maximum.reduceat(codes, starts)], 1).astype(np.int64)
+        slices = BitSlices.of(codes if order is None else codes[order], depth=_DEPTHS[index.fields[at].kind])
+        sample = slices.take(np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS), dtype=np.uint32))
+        signed = {"zones": zones, "sample": sample, "scale": np.array([slices.base, slices.width], np.int64)}
+        return {name: getattr(slices, name) for name in ARRAYS} | {k: v.view(np.uint64) for k, v in signed.items()}
+
+    def arrays() -> Iterator[tuple[str, Words]]:
+        with ThreadPoolExecutor(_FIELDS_AT_ONCE) as pool:
+            for at, named in enumerate(pool.map(cut, range(len(columns)))):
+                yield from ((f"{at} {name}", array) for name, array in named.items())
+
+    return Part(files.write(folder, arrays()), rows)
+
+
+def write_gone(folder: Path, part: Part, alive: PTree) -> Part:
+    """The part with only these rows left."""
+    return part._replace(gone=files.write(folder, [("rows", (~alive).rows().astype(np.uint64))]))
+
+
+def read_segment(folder: Path, part: Part, fields: Sequence[Field]) -> Segment:
+    """Raises Refusal."""
+    arrays = files.read(folder, part.file)
+
+    def stored(at: int) -> Stored:
+        zones, sample, scale = (arrays[f"{at} {name}"].view(np.int64) for name in ("zones", "sample", "scale"))
+        base, width = scale.tolist()
+        return Stored(BitSlices(part.rows, base, width, *(arrays[f"{at} {name}"] for name in ARRAYS)), zones, sample)
+
+    alive = ~PTree.of_rows(files.read(folder, part.gone)["rows"] if part.gone else [], part.rows)
+    return Segment(part.rows, [stored(at) for at in range(len(fields))], alive)
+
+
+def _order(index: Index, columns: Codes) -> Rows | None:
+    """By the foreign keys or, in a table that has none, by the columns with few values."""
+    pairs = list(zip(index.fields, columns, strict=True))
+    keys = [codes for own, codes in pairs if own.kind == "key"] or [codes for own, codes in pairs if own.is_axis]
+    return _ORDERS[index.order](keys) if keys and index.order in _ORDERS else None

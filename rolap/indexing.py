@@ -1,0 +1,87 @@
+"""Building and describing a cube's index, and refreshing and dropping it along with aggregates."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.maintain import Work, drop, maintain
+from rolap.aggregates.state import State
+from rolap.errors import MaterializeError, suggestion
+from rolap.index.description import Index, Order, subject_of
+from rolap.index.freshness import pending_changes
+from rolap.index.upkeep import rankings_of, star_of
+from rolap.progress import Progress
+from rolap.query.refusal import Refusal
+from rolap.quoting import fold
+from rolap.reports import Dropped, Indexed, IndexStatus, Refreshed, plural
+
+
+def create(state: State, cube: str | None, order: Order, progress: Progress) -> Indexed:
+    """An index that is there already is only brought up to date, unless the cube's keys or columns have changed."""
+    if order not in get_args(Order):
+        raise MaterializeError(f"There is no order {order!r}.{suggestion(str(order), get_args(Order))}")
+    star = star_of(cube, state)
+    old = find(state, star.cube.name)
+    is_same = (
+        old is not None
+        and (old.fact, old.order) == (star.fact.source, order)
+        and [field.columns for field in old.fields if field.kind == "key"] == list(rankings_of(star))
+        and {*old.columns, *old.omitted} == set(state.session.catalog.columns(old.fact))
+    )
+    name = old.name if old else star.cube.name
+    work = Work(repair=[subject_of(name)]) if is_same else Work(indexes={name: order})
+    outcome = maintain(state.session, work, progress)
+    if reason := outcome.failed.get(subject_of(name)):
+        raise MaterializeError(f"Can't build {subject_of(name)}: {reason}.")
+    index = require(State(state.session), name)
+    omitted = [column.name for column in index.omitted]
+    return Indexed(name, index.rows, _bytes(index), omitted, "built" if outcome.built_indexes else "kept")
+
+
+def refresh(
+    state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index], rebuild: bool, progress: Progress
+) -> Refreshed:
+    """They share the tables' seals, so they are refreshed together."""
+    if not (names := _names(aggregates, indexes)):
+        return Refreshed([], [], {})
+    done = maintain(state.session, Work(rebuild=names) if rebuild else Work(repair=names), progress)
+    return Refreshed(_names(done.merged, done.merged_indexes), _names(done.built, done.built_indexes), done.failed)
+
+
+def remove(state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> Dropped:
+    if names := _names(aggregates, indexes):
+        drop(state.session, aggregates, indexes)
+    return Dropped(names)
+
+
+def find(state: State, cube: str) -> Index | None:
+    return next((index for index in state.indexes if fold(index.name) == fold(cube)), None)
+
+
+def require(state: State, cube: str) -> Index:
+    if index := find(state, cube):
+        return index
+    raise MaterializeError(f"There is no index of {cube!r}.{suggestion(cube, (i.name for i in state.indexes))}")
+
+
+def status(index: Index, state: State, uses: int) -> IndexStatus:
+    columns = [column.name for column in index.columns]
+    size = index.rows, _bytes(index), len(index.parts)
+    return IndexStatus(index.name, str(index.fact), columns, *size, *_freshness(index, state), index.refreshed_at, uses)
+
+
+def _freshness(index: Index, state: State) -> tuple[Literal["fresh", "pending", "stale"], str | None]:
+    try:
+        pending = pending_changes(index, state).count
+    except Refusal as refusal:
+        return "stale", str(refusal)
+    merging = f"queries merge in the changes to {plural(pending, 'row')} of {index.fact}"
+    return ("pending", merging) if pending else ("fresh", None)
+
+
+def _names(aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> list[str]:
+    return [*(aggregate.name for aggregate in aggregates), *(index.subject for index in indexes)]
+
+
+def _bytes(index: Index) -> int:
+    return sum(file.bytes for file in index.files)
