@@ -1,0 +1,221 @@
+"""The plan of a load: the table's types, and for each source, SQL for its rows in those types."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import duckdb
+
+from rolap.errors import LoadError
+from rolap.ingest import guessing
+from rolap.ingest.conversion import convert, is_date, is_number, present
+from rolap.ingest.feed import FLAW, Feed, Field, Origin
+from rolap.ingest.matching import Match, find_name
+from rolap.ingest.options import Options, enclosed, first_line
+from rolap.ingest.plain import plain_pattern
+from rolap.ingest.spelling import Spelling, Tally, cite, settle, survey
+from rolap.ingest.target import Slot, Target
+from rolap.quoting import literal, quote
+
+_Tallies = Mapping[Field, Sequence[Tally]]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One way for a row to be bad. The first three are SQL over a batch's rows."""
+
+    condition: str
+    reason: str
+    value: str = "NULL"
+    column: Slot | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`rows` has the table's columns beside the feed's own, with NULL for each value that doesn't convert."""
+
+    feed: Feed
+    columns: tuple[str, ...]
+    rows: str
+    checks: tuple[Check, ...]
+
+    @property
+    def is_bad(self) -> str:
+        return " OR ".join(f"({check.condition})" for check in self.checks)
+
+    def good_rows(self, skip_bad: bool) -> str:
+        """A bad row that isn't skipped fails the statement, so that nothing unchecked is ever stored."""
+        otherwise = "false" if skip_bad else "error('the source has a bad row')"
+        return f"{self.rows} WHERE CASE WHEN {self.is_bad} THEN {otherwise} ELSE true END"
+
+
+@dataclass(frozen=True)
+class Plan:
+    columns: list[Slot]
+    batches: list[Batch]
+    notes: list[str]
+
+
+def plan_load(
+    matches: Sequence[Match],
+    target: Target,
+    key: Sequence[str],
+    options: Options,
+    connection: duckdb.DuckDBPyConnection,
+    sample: int | None,
+) -> Plan:
+    """Plan from the first `sample` rows of each source, or from all. A later row that doesn't fit is a bad one."""
+    known = {slot.name: slot.type for slot in target.columns} or _given_types(matches, options, connection)
+    tallies = [survey(m.feed, _to_survey(m, known), options, connection, sample) for m in matches]
+    seen = {
+        name: [tally for match, found in zip(matches, tallies, strict=True) for tally in found[match.fields[name]]]
+        for name in matches[0].fields
+        if name not in known
+    }
+    if seen and not any(seen.values()) and not known:
+        raise LoadError(f"{matches[0].feed.name} has no rows, so the types of a new table can't be told from it.")
+    families = {name: guessing.family(matches[0].fields[name], seen[name]) for name in seen}
+    numbers = {name for name in families if families[name] == "number"} | {n for n in known if is_number(known[n])}
+    dates = {name for name in families if families[name] == "date"} | {n for n in known if is_date(known[n])}
+    spellings = [
+        settle(m.feed, found, _among(m, found, numbers), _among(m, found, dates), options)
+        for m, found in zip(matches, tallies, strict=True)
+    ]
+
+    def guess(name: str) -> str:
+        if name in numbers:
+            sources = zip((match.fields[name] for match in matches), tallies, spellings, strict=True)
+            return guessing.number_type(
+                matches[0].fields[name], [(t, spelled[f]) for f, found, spelled in sources for t in found[f]]
+            )
+        if name in dates:
+            return guessing.date_type(seen[name])
+        return "BOOLEAN" if families[name] == "boolean" else "VARCHAR"
+
+    columns = list(target.columns) or [Slot(name, known.get(name) or guess(name)) for name in matches[0].fields]
+    # A column that is empty so far must stay empty, or the guess is made again from all rows.
+    guesses = {name: bool(seen[name]) for name in seen}
+    batches, notes = [], []
+    for match, found, spelled in zip(matches, tallies, spellings, strict=True):
+        batches.append(
+            _batch(_typed_if_plain(match, columns, spelled, guesses), columns, spelled, guesses, target, key, options)
+        )
+        notes += [*match.feed.notes, *_notes(match, columns, found, spelled, guesses, options)]
+    return Plan(columns, batches, notes)
+
+
+def _given_types(matches: Sequence[Match], options: Options, connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
+    """The types of a new table that need no guessing."""
+    types = {
+        name: field.type if field.type != '"NULL"' else "VARCHAR"
+        for match in reversed(matches)
+        for name, field in match.fields.items()
+        if field.origin is Origin.TYPED
+    }
+    for name, kind in options.types.items():
+        try:
+            with connection.cursor() as spare:
+                types[find_name(name, matches[0].fields) or name] = str(spare.sqltype(kind))
+        except duckdb.Error as error:
+            raise LoadError(f"--type {name}: {first_line(error)}.") from error
+    return types
+
+
+def _to_survey(match: Match, known: Mapping[str, str]) -> list[Field]:
+    return [
+        field
+        for name, field in match.fields.items()
+        if field.type == "VARCHAR" and (name not in known or is_number(known[name]) or is_date(known[name]))
+    ]
+
+
+def _among(match: Match, surveyed: _Tallies, names: set[str]) -> list[Field]:
+    return [field for name, field in match.fields.items() if name in names and field in surveyed]
+
+
+def _typed_if_plain(
+    match: Match, columns: Sequence[Slot], spellings: Mapping[Field, Spelling], guesses: Mapping[str, bool]
+) -> Match:
+    """Let the reader convert the fields that it can't get wrong."""
+    wanted = {}
+    for column in columns:
+        if (field := match.fields.get(column.name)) in match.feed.fields and field and guesses.get(column.name, True):
+            pattern = "" if column.type == "VARCHAR" else plain_pattern(column.type, spellings.get(field, Spelling()))
+            if pattern is not None:
+                wanted[field.sql] = column.type, pattern
+    if not (typed := match.feed.read_typed and match.feed.read_typed(wanted)):
+        return match
+    rows, converted = typed
+    fields = {
+        name: replace(field, origin=Origin.TYPED, type=wanted[field.sql][0]) if field.sql in converted else field
+        for name, field in match.fields.items()
+    }
+    return Match(replace(match.feed, rows=rows), fields)
+
+
+def _batch(
+    match: Match,
+    columns: Sequence[Slot],
+    spellings: Mapping[Field, Spelling],
+    guesses: Mapping[str, bool],
+    target: Target,
+    key: Sequence[str],
+    options: Options,
+) -> Batch:
+    """`guesses` has the columns whose type was guessed, and whether any value went into the guess."""
+    values, checks = [], [Check(f"{FLAW} IS NOT NULL", FLAW)]
+    for column in columns:
+        if (field := match.fields.get(column.name)) is None:
+            continue
+        name, has_basis = quote(column.name), guesses.get(column.name, True)
+        value = convert(field, column.type, spellings.get(field, Spelling()), column.name in guesses)
+        values.append(f"{value if has_basis else 'NULL::VARCHAR'} AS {name}")
+        if field.failed:
+            checks.append(Check(field.failed, literal("its --set expression fails on this row"), column=column))
+        if field.type != column.type or not has_basis:
+            reason = literal(f"is not a valid {column.type}")
+            checks.append(Check(f"{name} IS NULL AND {present(field)}", reason, f"{field.sql}::VARCHAR", column))
+        if column.is_required or column.name in key:
+            checks.append(Check(f"{name} IS NULL", literal("it is empty, but needs a value"), column=column))
+    if options.replace_where is not None:
+        reason = literal("it is outside --replace-where, so loading it again would count it twice")
+        checks.append(Check(f"{enclosed(options.replace_where)} IS NOT TRUE", reason))
+    rows = f"(SELECT *, {', '.join(values)} FROM {match.feed.rows}) AS {quote(target.name.name)}"
+    return Batch(match.feed, tuple(match.fields), rows, tuple(checks))
+
+
+def _notes(
+    match: Match,
+    columns: Sequence[Slot],
+    tallies: _Tallies,
+    spellings: Mapping[Field, Spelling],
+    guesses: Mapping[str, bool],
+    options: Options,
+) -> list[str]:
+    """Whatever was decided for the user."""
+    feed, notes = match.feed, []
+    readings: dict[str, list[str]] = {}
+    for column in columns:
+        field = match.fields.get(column.name)
+        if field is None:
+            notes.append(f"{feed.name} has no column {column.name}, so new rows get its default.")
+        elif field in tallies:
+            if column.name in guesses and not guesses[column.name]:
+                notes.append(f"{feed.name} has no values in {field.name}, so the column is text. --type names a type.")
+            if column.name in guesses and (doubt := guessing.doubt(field, column.type, tallies[field])):
+                notes.append(f"{cite(feed, field, doubt[0])} {doubt[1]}")
+            if reading := _reading(spellings.get(field, Spelling()), tallies[field], options):
+                readings.setdefault(reading, []).append(field.name)
+    return notes + [f"{feed.name}: read {', '.join(names)} with {how}." for how, names in readings.items()]
+
+
+def _reading(spelling: Spelling, tallies: Sequence[Tally], options: Options) -> str:
+    forms = {tally.form for tally in tallies}
+    ways = {
+        f"the {spelling.order}": spelling.order and forms & {"day first", "month first", "either first"},
+        "a decimal comma": spelling.mark == "," and not options.decimal and forms & {"comma", "comma?"},
+        "points between thousands": spelling.mark == "," and not options.decimal and "point?" in forms,
+        "commas between thousands": spelling.mark == "." and not options.decimal and "comma?" in forms,
+        f"the {spelling.currency} left off": spelling.currency,
+        "(1) and 1- as negative": spelling.is_dressed and not spelling.currency,
+    }
+    return " and ".join(way for way, applies in ways.items() if applies)

@@ -1,0 +1,49 @@
+"""Passes over a large file's bytes, a block at a time on several cores."""
+
+import hashlib
+import mmap
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 1 << 24
+
+_MOST_THREADS = 8
+
+
+def checksum(path: Path) -> str:
+    """A file's SHA-256 or, if it has more than one block, the SHA-256 of its blocks' digests."""
+    size = path.stat().st_size
+    digests = list(map_blocks(path, [*range(0, size, BLOCK_BYTES), size], lambda data: hashlib.sha256(data).digest()))
+    return digests[0].hex() if len(digests) == 1 else hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def map_blocks(path: Path, boundaries: Iterable[int], work: Callable[[memoryview], T]) -> Iterator[T]:
+    """The work's result for each stretch between two boundaries, in order. It should let go of the GIL."""
+
+    def run(block: tuple[int, int]) -> T:
+        start, end = block
+        page = start - start % mmap.ALLOCATIONGRANULARITY
+        with path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), end - page, offset=page, access=mmap.ACCESS_READ)
+        return work(memoryview(mapped)[start - page :])
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        try:
+            yield from pool.map(run, pairwise(boundaries))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def count_lines(path: Path) -> int:
+    """The line feeds in a file, and one more if it ends without one."""
+    lines, last = 0, b"\n"
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            lines, last = lines + block.count(b"\n"), block[-1:]
+    return lines + (last != b"\n")

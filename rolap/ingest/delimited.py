@@ -1,0 +1,222 @@
+"""CSV and its kin.
+
+DuckDB reads the file as it is where it can. It refuses some ordinary files, such as those with two kinds of line end,
+and can't say which line a row came from. Such a file is first copied in a regular form, with its line numbers.
+"""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+
+from rolap.errors import LoadError
+from rolap.ingest import plain
+from rolap.ingest.blocks import count_lines
+from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
+from rolap.ingest.layout import HEAD, Layout, Row, check_last_row, find_layout
+from rolap.ingest.options import Options
+from rolap.quoting import literal
+
+_DELIMITERS = "\t;,|"
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+_LONGEST_LINE = 1 << 21  # DuckDB's own limit
+_TAIL_BYTES = 1 << 16
+_UNNAMED = "it has a value in a column that the header doesn't name"
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    path: Path
+    delimiter: str
+    quote: str
+
+    def rows(self) -> Iterator[Row]:
+        with self.path.open(encoding="utf-8-sig", newline="") as text:
+            yield from self.split(text)
+
+    def split(self, lines: Iterable[str]) -> Iterator[Row]:
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=self.delimiter != " ",
+            strict=True,
+        )
+        line = 1
+        try:
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise LoadError(
+                f"{self.name}, line {line}: a quoted value doesn't end where its field does ({error}). "
+                "If quotes in this file are ordinary characters, give --quote ''."
+            ) from error
+
+    def reader(self, types: Sequence[str], option: str) -> str:
+        """SQL for its rows. Nothing is left to DuckDB's detection."""
+        columns = ", ".join(f"{slot(at)}: {literal(kind)}" for at, kind in enumerate(types))
+        return (
+            f"read_csv({file_literal(self.path)}, auto_detect = false, header = false, columns = {{{columns}}},"
+            f" delim = {literal(self.delimiter)}, quote = {literal(self.quote)}, escape = {literal(self.quote)},"
+            f" compression = 'none', hive_partitioning = false, {option})"
+        )
+
+    def last_row(self) -> Row | None:
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").splitlines()
+        with suppress(LoadError):  # it is the end of a value of several lines
+            return next((row for line in reversed(lines) for row in self.split([line]) if row.filled), None)
+        return None
+
+
+def read_delimited(name: str, path: Path, known: Sequence[str], options: Options, space: Workspace) -> Feed:
+    """The feed of a UTF-8 file."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
+    file = _File(name, path, options.delimiter or _find_delimiter(name, path, options.quote), options.quote)
+    head = list(islice(file.rows(), HEAD + (options.header or 0)))
+    if head and _EXCEL_HINT.fullmatch(file.delimiter.join(head[0].cells)):
+        head[0] = Row(1, [])
+    if head and any("\0" in cell for cell in head[0].cells):
+        raise LoadError(f"{name} is not UTF-8 text. If it is text, name its --encoding, such as utf-16-le.")
+    layout = find_layout(name, "line", head, known, options.header)
+    if options.footer is None and (last := file.last_row()):
+        check_last_row(f"The last line of {name}", last)
+    # Where commas separate fields, a point is the decimal mark. Semicolons suggest, but don't prove, a comma.
+    feed = Feed(name, "", fields_of(layout), "line", "." if file.delimiter == "," else None, layout.notes)
+
+    def tidied() -> Feed:
+        copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)
+        return replace(feed, rows=tidy_rows(copy, layout))
+
+    body = head[layout.skip :]
+    if options.footer or not body:
+        return tidied()
+    skipped = body[0].line - 1
+    reader = file.reader(["VARCHAR"] * len(layout.names), f"skip = {skipped}")
+    if not _starts_with(reader, body, space):
+        return tidied()
+    direct = replace(feed, rows=_direct_rows(reader, skipped, layout, f"{slot(0)} BETWEEN '!' AND '~'"))
+    is_large = path.stat().st_size >= plain.LEAST_BYTES and file.quote == '"' and file.delimiter in _DELIMITERS
+    return replace(
+        direct,
+        recheck=lambda: direct if _count_rows(reader, space) == count_lines(path) - skipped else tidied(),
+        read_typed=partial(_read_typed, file, layout, body) if is_large else None,
+    )
+
+
+def fields_of(layout: Layout) -> tuple[Field, ...]:
+    return tuple(Field(name, slot(at), Origin.CELL) for at, name in enumerate(layout.names) if name)
+
+
+def write_tidy(rows: Iterable[Row], layout: Layout, footer: int, space: Workspace) -> Path:
+    """Copy rows to a CSV file in which each has the layout's fields, then its line number and its flaw."""
+    path, size, width = space.new_file(), len(layout.names), layout.width
+    unnamed = [at for at, name in enumerate(layout.names) if not name]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write = csv.writer(file, quoting=csv.QUOTE_ALL).writerow
+        for line, cells in _all_but_last((row for row in rows if any(map(str.strip, row.cells))), footer):
+            flaw = ""
+            if len(cells) != size:
+                if len(cells) < width or any(map(str.strip, cells[size:])):
+                    flaw = f"it has {len(cells)} field{'s' * (len(cells) != 1)}, where the header has {size}"
+                    cells = [*cells[: width - 1], ",".join(cells[width - 1 :])]  # so that a reject loses nothing
+                cells = [*cells, *[""] * size][:size]
+            if unnamed and any(cells[at].strip() for at in unnamed):
+                flaw = _UNNAMED
+            write([*cells, line, flaw])
+    return path
+
+
+def tidy_rows(path: Path, layout: Layout) -> str:
+    """A feed's rows, from what `write_tidy` wrote."""
+    size = len(layout.names)
+    # DuckDB would take the first line break for the kind that ends rows, even inside quotes.
+    reader = _File("", path, ",", '"').reader(["VARCHAR"] * (size + 2), r"new_line = '\r\n'")
+    return f"(SELECT *, {slot(size)}::BIGINT AS {LINE}, {slot(size + 1)} AS {FLAW} FROM {reader})"
+
+
+def _all_but_last(rows: Iterator[Row], count: int) -> Iterator[Row]:
+    waiting = deque(islice(rows, count))
+    for row in rows:
+        waiting.append(row)
+        yield waiting.popleft()
+
+
+def _find_delimiter(name: str, path: Path, quote: str) -> str:
+    """The one that splits the most rows alike."""
+    with path.open(encoding="utf-8-sig", newline="") as text:
+        lines = list(islice(text, HEAD))
+    if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
+        return hint[1]
+
+    def regularity(delimiter: str) -> tuple[int, int]:
+        widths = Counter[int]()
+        with suppress(LoadError):  # the wrong delimiter misplaces quotes
+            widths.update(len(row.cells) for row in _File(name, path, delimiter, quote).split(lines) if row.filled)
+        rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 1))
+        # Commas are common within values, so another delimiter that does as well wins.
+        return (rows, 1 if delimiter == "," else width) if width > 1 else (0, int(delimiter == ","))
+
+    return max(_DELIMITERS, key=regularity)
+
+
+def _read_typed(
+    file: _File, layout: Layout, body: Sequence[Row], wanted: Mapping[str, tuple[str, str]]
+) -> tuple[str, Collection[str]] | None:
+    """Claim the columns that are plain in the top rows, and prove the claim on all."""
+    slots, skipped = [slot(at) for at in range(len(layout.names))], body[0].line - 1
+    claims = dict(wanted)
+    for row in body:
+        for name, cell in zip(slots, row.cells, strict=False):
+            if cell and name in claims and not re.fullmatch(claims[name][1] or r"\S(.*\S)?", cell):
+                del claims[name]
+    line = plain.line_pattern([claims[name][1] if name in claims else None for name in slots], file.delimiter)
+    if not claims or not plain.every_line_matches(file.path, skipped, line):
+        return None
+    reader = file.reader([claims[name][0] if name in claims else "VARCHAR" for name in slots], f"skip = {skipped}")
+    return _direct_rows(reader, skipped, layout, f"{next(iter(claims))} IS NOT NULL"), claims
+
+
+def _starts_with(reader: str, body: Sequence[Row], space: Workspace) -> bool:
+    """Whether DuckDB sees the rows that the layout was found from. A stray quote in a title makes it see none."""
+    expected = [row.filled for row in body if row.filled]
+    try:
+        rows = space.spare.execute(f"FROM {reader} LIMIT {len(body)}").fetchall()
+    except duckdb.InvalidInputException:
+        return False
+    found = [filled for row in rows if (filled := Row(0, [cell or "" for cell in row]).filled)]
+    return bool(expected) and found[: len(expected)] == expected
+
+
+def _count_rows(reader: str, space: Workspace) -> int | None:
+    """None if DuckDB can't read every field."""
+    try:
+        return int(space.spare.execute(f"SELECT count(*), count(COLUMNS(*)) FROM {reader}").fetchall()[0][0])
+    except duckdb.InvalidInputException:
+        return None
+
+
+def _any_filled(positions: Iterable[int]) -> str:
+    return f"trim(concat({', '.join(map(slot, positions))})) <> ''"
+
+
+def _unnamed_values(layout: Layout) -> str:
+    unnamed = [at for at, name in enumerate(layout.names) if not name]
+    return f"CASE WHEN {_any_filled(unnamed)} THEN {literal(_UNNAMED)} END" if unnamed else "NULL"
+
+
+def _direct_rows(reader: str, skipped: int, layout: Layout, surely_filled: str) -> str:
+    """A feed's rows, less the blank ones. `surely_filled` is a cheap test that nearly every other row passes."""
+    is_filled = f"CASE WHEN {surely_filled} THEN true ELSE {_any_filled(range(len(layout.names)))} END"
+    return f"(FROM {numbered(reader, skipped, _unnamed_values(layout))} WHERE {is_filled})"

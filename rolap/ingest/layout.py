@@ -1,0 +1,126 @@
+"""Where the table is in a grid of cells: under a title, beside empty columns, above a row of totals."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+from rolap.errors import LoadError
+from rolap.ingest.feed import shown
+from rolap.ingest.options import name_key, plain_name
+
+HEAD = 200
+"""How many rows it takes to see a layout."""
+
+_VALUE = re.compile(r"[-+($€£]*\d[\d\s.,:/T-]*[%)€]?")
+_YEAR = re.compile(r"(19|20)\d\d")
+_TOTAL = re.compile(
+    r"((grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt(summe|ergebnis)?|итого|合计|合計)\s*:?",
+    re.IGNORECASE,
+)
+_TOTAL_OF = re.compile(r"(grand )?totals?\b.*", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [text for cell in self.cells if (text := cell.strip())]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` has None for a column with neither a name nor values. `skip` counts the head's rows before the data."""
+
+    names: tuple[str | None, ...]
+    skip: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The fewest fields that a row may have."""
+        return max(at for at, name in enumerate(self.names, 1) if name)
+
+
+def find_layout(source: str, unit: str, head: Sequence[Row], known: Sequence[str], header: int | None) -> Layout:
+    """`known` are the names that the header is likely to have; with `header=0`, they are the columns, in order."""
+    if not any(row.filled for row in head):
+        raise LoadError(f"{source} is empty: it has not even a header.")
+    if header == 0:
+        width = len(known) or len(next(row for row in head if row.filled).cells)
+        return Layout(tuple(known) or tuple(f"column{at + 1}" for at in range(width)), 0)
+    if header is None:
+        at = _by_names(head, {name_key(name) for name in known})
+        if at is None:
+            at = _by_shape(head)
+            _check_is_header(head[at], source, unit)
+    else:
+        at = next((at for at, row in enumerate(head) if row.line == header and row.filled), None)
+        if at is None:
+            raise LoadError(f"{source} has no header on {unit} {header}.")
+    above = [row for row in head[:at] if row.filled]
+    notes = []
+    if above and header is None:
+        notes.append(
+            f"{source}: took {unit} {head[at].line} for the header, and skipped what is above it, "
+            f"from {shown(above[0].filled[0])} on. --header names another {unit}."
+        )
+    return Layout(_names(head[at], head[at + 1 :]), at + 1, tuple(notes))
+
+
+def check_last_row(place: str, row: Row) -> None:
+    """A row of totals would double every sum, and looks like data in all but its label."""
+    label, *rest = row.filled or [""]
+    is_label = _TOTAL.fullmatch(label) or (_TOTAL_OF.fullmatch(label) and len(row.filled) < len(row.cells))
+    if is_label and rest and all(_VALUE.match(cell) for cell in rest):
+        raise LoadError(
+            f"{place} starts with {shown(label)}, like a row of totals. "
+            "Give --footer 1 to leave it out, or --footer 0 to load it."
+        )
+
+
+def _by_names(head: Sequence[Row], known: Collection[str]) -> int | None:
+    """The row with the most known names, unless data comes before it."""
+    matches = [len({name_key(cell) for cell in row.filled if name_key(cell) in known}) for row in head]
+    best = matches.index(max(matches))
+    width = len(head[best].filled)
+    if 2 * matches[best] <= width:
+        return None
+    is_data = (len(row.filled) >= width and any(map(_VALUE.fullmatch, row.filled)) for row in head[:best])
+    return None if any(is_data) and head[best - 1].filled else best
+
+
+def _by_shape(head: Sequence[Row]) -> int:
+    """The first row that spans the table. Narrower ones above it are titles."""
+    lengths = Counter(len(row.cells) for row in head if row.filled)
+    usual = max(lengths, key=lambda length: (lengths[length], length))
+    width = max(len(row.filled) for row in head if len(row.cells) == usual)
+    narrow = list(takewhile(lambda row: len(row.filled) < width, head))
+    # A gap sets a title apart, even one that is nearly as wide as the table.
+    start = len(narrow) if narrow and not narrow[-1].filled else 0
+    return next(at for at in range(start, len(head)) if _spans(head[at], width))
+
+
+def _spans(row: Row, width: int) -> bool:
+    is_indexed = width == len(row.cells) == 2 and not row.cells[0] and bool(row.filled)  # pandas names no index
+    return 2 * len(row.filled) > width or is_indexed
+
+
+def _check_is_header(row: Row, source: str, unit: str) -> None:
+    if value := next((cell for cell in row.filled if _VALUE.fullmatch(cell) and not _YEAR.fullmatch(cell)), None):
+        raise LoadError(
+            f"{source}, {unit} {row.line} should name the columns, but {shown(value)} looks like data. "
+            f"Give the header's {unit} number with --header, or --header 0 if there is none."
+        )
+
+
+def _names(header: Row, body: Sequence[Row]) -> tuple[str | None, ...]:
+    names: list[str | None] = []
+    for at, cell in enumerate(header.cells):
+        has_values = any(len(row.cells) == len(header.cells) and row.cells[at].strip() for row in body)
+        names.append(plain_name(cell) or (f"column{at + 1}" if has_values else None))
+    return tuple(names)

@@ -1,0 +1,92 @@
+"""JSON: one object a line, or one array of objects."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+
+from rolap.errors import LoadError
+from rolap.ingest.blocks import count_lines
+from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
+from rolap.ingest.options import first_line
+from rolap.quoting import literal
+
+_NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
+
+
+def read_records(name: str, path: Path, space: Workspace) -> Feed:
+    """The feed of a UTF-8 file. Every record is read for its keys, so that one that comes late is not lost."""
+    with path.open(encoding="utf-8-sig") as text:
+        start = text.read(1024).lstrip()[:1]
+    if start == "[":
+        objects = _objects(path, "array")
+        try:
+            return _feed(name, numbered(objects), _structure(objects, space)[0], "record")
+        except duckdb.InvalidInputException as error:
+            raise LoadError(f"{name} is not valid JSON: {first_line(error)}.") from error
+    objects = _objects(path, "newline_delimited")
+    try:
+        structure, count = _structure(objects, space)
+    except duckdb.InvalidInputException:
+        structure, count = None, 0
+    if isinstance(structure, dict) and count == count_lines(path):
+        return _feed(name, numbered(objects), structure, "line")
+    tidy = _tidy(path, space)
+    return _feed(name, tidy, _structure(tidy, space)[0], "line")
+
+
+def _objects(path: Path, form: str) -> str:
+    options = f"format = {literal(form)}, compression = 'uncompressed', hive_partitioning = false"
+    return f"read_json_objects({file_literal(path)}, {options})"
+
+
+def _structure(objects: str, space: Workspace) -> tuple[object, int]:
+    """The type of each key over all records, and their number."""
+    [(structure, count)] = space.spare.execute(f"SELECT json_group_structure(json), count(*) FROM {objects}").fetchall()
+    return json.loads(structure or "null"), count
+
+
+def _tidy(path: Path, space: Workspace) -> str:
+    """Copy the file with each record's line number, and with a flaw in place of what is no record."""
+    copy = space.new_file()
+    with path.open(encoding="utf-8-sig") as lines, copy.open("w", encoding="utf-8") as file:
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if flaw := line and _flaw(line):
+                file.write(f"[{number}, null, {json.dumps(f'{flaw}: {line}')}]\n")
+            elif line:
+                file.write(f"[{number}, {line}, null]\n")
+    return (
+        f"(SELECT (entry ->> 0)::BIGINT AS {LINE}, entry -> 1 AS json, entry ->> 2 AS {FLAW}"
+        f" FROM {_objects(copy, 'newline_delimited')} AS entries(entry))"
+    )
+
+
+def _flaw(line: str) -> str | None:
+    try:
+        return None if isinstance(json.loads(line), dict) else "it is not a JSON object"
+    except json.JSONDecodeError as error:
+        return f"it is not a whole JSON object ({error.msg.lower()}, at character {error.colno})"
+
+
+def _feed(name: str, objects: str, structure: object, unit: str) -> Feed:
+    if not isinstance(structure, dict) or not structure:
+        raise LoadError(f"{name} has no records. JSON must have one object on each line, or be an array of objects.")
+    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in structure)
+    values = ", ".join(f"rolap_values[{at + 1}] AS {slot(at)}" for at in range(len(structure)))
+    rows = (
+        f"(SELECT {LINE}, {FLAW}, {values}"
+        f" FROM (SELECT *, json_extract_string(json, [{pointers}]) AS rolap_values FROM {objects}))"
+    )
+    return Feed(name, rows, tuple(_field(key, at, kind) for at, (key, kind) in enumerate(structure.items())), unit)
+
+
+def _field(key: str, at: int, kind: object) -> Field:
+    field = Field(key, slot(at), Origin.STRING)
+    if not isinstance(kind, str):
+        return replace(field, sql=f"{field.sql}::JSON", origin=Origin.TYPED, type="JSON")
+    if kind == "BOOLEAN":
+        return replace(field, sql=f"{field.sql}::BOOLEAN", origin=Origin.TYPED, type=kind)
+    if kind == "JSON":  # numbers among strings
+        return replace(field, origin=Origin.NUMBER)
+    return replace(field, origin=Origin.NUMBER) if kind in _NUMBERS else field
