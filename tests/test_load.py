@@ -183,6 +183,7 @@ def test_upsert_keeps_references_and_surrogate_keys(db: rolap.Warehouse) -> None
         ({"replace_where": "dya = 1"}, "--replace-where.*dya"),
         ({"set": {"amount": "amount / 2"}}, "cast them"),
         ({"set": {"amount": "amount::MONEY"}}, "--set amount"),
+        ({"set": {"amount": "count(*)"}}, "aggregates"),
         ({"rename": {"amout": "x"}}, "Did you mean 'amount'"),
         ({"date_format": "DD/MM/YYYY"}, "pattern such as"),
         ({"encoding": "klingon"}, "no --encoding"),

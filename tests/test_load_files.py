@@ -21,7 +21,7 @@ import pytest
 
 import rolap
 from rolap import LoadError
-from rolap.ingest import plain
+from rolap.ingest import blocks, plain
 
 CLEAN = 'id,day,name,zip,amount\n1,2026-01-02,Zoë,01234,1234.50\n2,2026-03-14,"Lee, J",90210,-0.25\n'
 NAMES = ["id", "day", "name", "zip", "amount"]
@@ -115,8 +115,12 @@ def test_spellings(db: rolap.Warehouse, load: Load, spelling: str, exists: bool)
         ('n,x\n"1,234",a\n', "'1,234'.*--decimal", {"decimal": ","}, [Decimal("1.234")]),
         ("n\n1\nn/a\n3\n", "(?s)line 3, column n: 'n/a'.*--null n/a", {"null": "n/a"}, [1, None, 3]),
         ("n\n8\n10\nXL\n", "(?s)'XL'.*--type n=VARCHAR", {"types": {"n": "text"}}, ["8", "10", "XL"]),
-        ("x,n\na,1\nTotal,1\n", "'Total'.*--footer 1", {"footer": 1}, ["a"]),
-        ("x,n\na,1\nTotal,1\n", "'Total'.*--footer 0", {"footer": 0}, ["a", "Total"]),
+        ("x,n\na,1\nTotal,1\n", "'Total, 1'.*--footer 1", {"footer": 1}, ["a"]),
+        ("x,n\na,1\nTotal,1\n", "--footer 0", {"footer": 0}, ["a", "Total"]),
+        ("x,n\na,1\nTotal,1\n\nPrinted today,\n", "--footer 2", {"footer": 2}, ["a"]),
+        ("x,n\na,1\nb,2\n,3\n", "totals at its end: '3'", {"footer": 1}, ["a", "b"]),
+        ("Report,Sales\nUser,Bob\n\nx,n\na,1\n", "line 4 looks like a second header", {"header": 4}, ["a"]),
+        ("Staff\nname,city\nAnn,Oslo\n", "either line 1 or line 2", {"header": 2}, ["Ann"]),
         ("1,a\n2,b\n", "line 1 should name the columns.*--header 0", {"header": 0}, [1, 2]),
         ('x\ty\n"a\t1\nb\t2\n', "line 2: a quoted value.*--quote", {"quote": ""}, ['"a', "b"]),
         ("x\nZoë\n".encode("cp1252"), "line 2 is not UTF-8.*--encoding", {"encoding": "cp1252"}, ["Zoë"]),
@@ -143,6 +147,9 @@ def test_a_doubt_names_the_option_that_settles_it(
     [
         ("", "is empty"),
         ("a,b\n", "has no rows"),
+        ("x,n\na,1\nSubtotal,1\n" + "b,2\n" * 9, "line 3 looks like a row of totals"),
+        ("a,b\n1,2,3\n", "line 2: it has 3 fields"),
+        ('{"a": 1}\nnull\n', "line 2: it is not a JSON object"),
         ("a,A\n1,2\n", "2 columns named 'a'"),
         ('a,b\n1,"x\ny"\n\n2\n3,z\n', "line 5: it has 1 field, where the header has 2"),
         ("a,b\n1,x\n2,y,z\n3,x\n", "line 3: it has 3 fields"),
@@ -249,6 +256,15 @@ def test_the_proof_reads_every_block(tmp_path: Path, monkeypatch: pytest.MonkeyP
         rows = "".join("1.5\tZoë\t\n" if at == bad else '"1"\t"é ""b"""\t x\r\n' for at in range(10))
         file.write_bytes(f"a\tb\tc\n{rows}".encode())
         assert plain.every_line_matches(file, 1, line) == (bad == 10)
+
+
+def test_the_checksum_reads_every_block(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 4)
+    checksums = set()
+    for at in range(10):
+        (tmp_path / "in").write_bytes(b"0" * at + b"1" + b"0" * (9 - at))
+        checksums.add(blocks.checksum(tmp_path / "in"))
+    assert len(checksums) == 10
 
 
 def test_what_a_workbook_shows_is_what_is_loaded(load: Load) -> None:

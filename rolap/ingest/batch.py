@@ -71,7 +71,7 @@ def plan_load(
         for name in matches[0].fields
         if name not in known
     }
-    if seen and not any(seen.values()) and not known:
+    if seen and not any(seen.values()) and not any(_has_rows(match.feed, connection) for match in matches):
         raise LoadError(f"{matches[0].feed.name} has no rows, so the types of a new table can't be told from it.")
     families = {name: guessing.family(matches[0].fields[name], seen[name]) for name in seen}
     numbers = {name for name in families if families[name] == "number"} | {n for n in known if is_number(known[n])}
@@ -101,6 +101,10 @@ def plan_load(
         )
         notes += [*match.feed.notes, *_notes(match, columns, found, spelled, guesses, options)]
     return Plan(columns, batches, notes)
+
+
+def _has_rows(feed: Feed, connection: duckdb.DuckDBPyConnection) -> bool:
+    return bool(connection.execute(f"SELECT 1 FROM {feed.rows} LIMIT 1").fetchall())
 
 
 def _given_types(matches: Sequence[Match], options: Options, connection: duckdb.DuckDBPyConnection) -> dict[str, str]:

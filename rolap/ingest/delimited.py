@@ -20,13 +20,14 @@ from rolap.errors import LoadError
 from rolap.ingest import plain
 from rolap.ingest.blocks import count_lines
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
-from rolap.ingest.layout import HEAD, Layout, Row, check_last_row, find_layout
+from rolap.ingest.layout import HEAD, TAIL, Layout, Row, check_totals, find_layout
 from rolap.ingest.options import Options
 from rolap.quoting import literal
 
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _LONGEST_LINE = 1 << 21  # DuckDB's own limit
+_BUFFER_BYTES = 1 << 23  # a quarter of DuckDB's own, so that a look at the top rows costs less
 _TAIL_BYTES = 1 << 16
 _UNNAMED = "it has a value in a column that the header doesn't name"
 
@@ -58,7 +59,7 @@ class _File:
                 line = reader.line_num + 1
         except csv.Error as error:
             raise LoadError(
-                f"{self.name}, line {line}: a quoted value doesn't end where its field does ({error}). "
+                f"{self.name}, line {line}: a quoted value doesn't end where it should ({error}). "
                 "If quotes in this file are ordinary characters, give --quote ''."
             ) from error
 
@@ -68,16 +69,18 @@ class _File:
         return (
             f"read_csv({file_literal(self.path)}, auto_detect = false, header = false, columns = {{{columns}}},"
             f" delim = {literal(self.delimiter)}, quote = {literal(self.quote)}, escape = {literal(self.quote)},"
-            f" compression = 'none', hive_partitioning = false, {option})"
+            f" compression = 'none', hive_partitioning = false, buffer_size = {_BUFFER_BYTES}, {option})"
         )
 
-    def last_row(self) -> Row | None:
+    def last_rows(self) -> list[Row]:
+        """The last few that aren't blank, backwards."""
         with self.path.open("rb") as file:
             file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
             lines = file.read().decode(errors="replace").splitlines()
+        rows: list[Row] = []
         with suppress(LoadError):  # it is the end of a value of several lines
-            return next((row for line in reversed(lines) for row in self.split([line]) if row.filled), None)
-        return None
+            rows += islice((row for line in reversed(lines) for row in self.split([line]) if row.filled), TAIL)
+        return rows
 
 
 def read_delimited(name: str, path: Path, known: Sequence[str], options: Options, space: Workspace) -> Feed:
@@ -90,8 +93,10 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
     if head and any("\0" in cell for cell in head[0].cells):
         raise LoadError(f"{name} is not UTF-8 text. If it is text, name its --encoding, such as utf-16-le.")
     layout = find_layout(name, "line", head, known, options.header)
-    if options.footer is None and (last := file.last_row()):
-        check_last_row(f"The last line of {name}", last)
+    body = head[layout.skip :]
+    if options.footer is None and body:
+        filled = [row for row in body if row.filled]
+        check_totals(name, "line", filled, file.last_rows()[: len(filled)])
     # Where commas separate fields, a point is the decimal mark. Semicolons suggest, but don't prove, a comma.
     feed = Feed(name, "", fields_of(layout), "line", "." if file.delimiter == "," else None, layout.notes)
 
@@ -99,7 +104,6 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)
         return replace(feed, rows=tidy_rows(copy, layout))
 
-    body = head[layout.skip :]
     if options.footer or not body:
         return tidied()
     skipped = body[0].line - 1

@@ -14,6 +14,9 @@ from rolap.ingest.options import name_key, plain_name
 HEAD = 200
 """How many rows it takes to see a layout."""
 
+TAIL = 5
+"""How many of the last rows are searched for totals."""
+
 _VALUE = re.compile(r"[-+($€£]*\d[\d\s.,:/T-]*[%)€]?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _TOTAL = re.compile(
@@ -57,7 +60,8 @@ def find_layout(source: str, unit: str, head: Sequence[Row], known: Sequence[str
         at = _by_names(head, {name_key(name) for name in known})
         if at is None:
             at = _by_shape(head)
-            _check_is_header(head[at], source, unit)
+            _check_is_header(head, at, source, unit)
+        _check_one_table(head[at], head[at:], source, unit)
     else:
         at = next((at for at, row in enumerate(head) if row.line == header and row.filled), None)
         if at is None:
@@ -72,15 +76,34 @@ def find_layout(source: str, unit: str, head: Sequence[Row], known: Sequence[str
     return Layout(_names(head[at], head[at + 1 :]), at + 1, tuple(notes))
 
 
-def check_last_row(place: str, row: Row) -> None:
-    """A row of totals would double every sum, and looks like data in all but its label."""
+def check_totals(source: str, unit: str, top: Sequence[Row], last: Sequence[Row]) -> None:
+    """A row of totals would double every sum, and looks like data in all but its label.
+
+    `top` are the first rows of data, and `last` the last few that aren't blank, the very last first.
+    """
+    is_labelled = all(row.cells[0].strip() for row in top[:-1] if row.filled)
+    for count, row in enumerate(last, 1):
+        if _is_total(row) or (count == 1 < len(top) and is_labelled and _is_bare_total(row)):
+            raise LoadError(
+                f"{source} has what looks like a row of totals at its end: {shown(', '.join(row.filled))}. "
+                f"Give --footer {count} to leave it out, or --footer 0 to load it."
+            )
+    for row in filter(_is_total, top):
+        raise LoadError(
+            f"{source}, {unit} {row.line} looks like a row of totals: {shown(', '.join(row.filled))}. "
+            "Remove such rows, or give --footer 0 to load them."
+        )
+
+
+def _is_total(row: Row) -> bool:
     label, *rest = row.filled or [""]
     is_label = _TOTAL.fullmatch(label) or (_TOTAL_OF.fullmatch(label) and len(row.filled) < len(row.cells))
-    if is_label and rest and all(_VALUE.match(cell) for cell in rest):
-        raise LoadError(
-            f"{place} starts with {shown(label)}, like a row of totals. "
-            "Give --footer 1 to leave it out, or --footer 0 to load it."
-        )
+    return bool(is_label and rest and all(map(_VALUE.match, rest)))
+
+
+def _is_bare_total(row: Row) -> bool:
+    is_sparse = not row.cells[0].strip() and 2 * len(row.filled) <= len(row.cells)
+    return is_sparse and all(map(_VALUE.fullmatch, row.filled))
 
 
 def _by_names(head: Sequence[Row], known: Collection[str]) -> int | None:
@@ -90,7 +113,7 @@ def _by_names(head: Sequence[Row], known: Collection[str]) -> int | None:
     width = len(head[best].filled)
     if 2 * matches[best] <= width:
         return None
-    is_data = (len(row.filled) >= width and any(map(_VALUE.fullmatch, row.filled)) for row in head[:best])
+    is_data = (len(row.filled) >= width and _has_values(row) for row in head[:best])
     return None if any(is_data) and head[best - 1].filled else best
 
 
@@ -110,12 +133,29 @@ def _spans(row: Row, width: int) -> bool:
     return 2 * len(row.filled) > width or is_indexed
 
 
-def _check_is_header(row: Row, source: str, unit: str) -> None:
+def _check_is_header(head: Sequence[Row], at: int, source: str, unit: str) -> None:
+    row, cure = head[at], f"Give the header's {unit} number with --header, or --header 0 if there is none."
     if value := next((cell for cell in row.filled if _VALUE.fullmatch(cell) and not _YEAR.fullmatch(cell)), None):
         raise LoadError(
-            f"{source}, {unit} {row.line} should name the columns, but {shown(value)} looks like data. "
-            f"Give the header's {unit} number with --header, or --header 0 if there is none."
+            f"{source}, {unit} {row.line} should name the columns, but {shown(value)} looks like data. {cure}"
         )
+    # In a table of words only, a short header over long rows looks just like a title over a header.
+    if at and head[at - 1].filled and not any(map(_has_values, head[at:])):
+        raise LoadError(f"{source}: either {unit} {head[at - 1].line} or {unit} {row.line} may be the header. {cure}")
+
+
+def _check_one_table(header: Row, rows: Sequence[Row], source: str, unit: str) -> None:
+    for before, row, after in zip(rows, rows[1:], rows[2:], strict=False):
+        is_heading = len(row.filled) >= len(header.filled) and not _has_values(row) and _has_values(after)
+        if (row.filled == header.filled and len(row.filled) > 1) or (is_heading and not before.filled):
+            raise LoadError(
+                f"{source}, {unit} {row.line} looks like a second header: {shown(', '.join(row.filled))}. "
+                f"Give --header {row.line} to start there, or --header {header.line} if it is data."
+            )
+
+
+def _has_values(row: Row) -> bool:
+    return any(map(_VALUE.fullmatch, row.filled))
 
 
 def _names(header: Row, body: Sequence[Row]) -> tuple[str | None, ...]:

@@ -1,5 +1,6 @@
 """Which of a source's fields fills which column, after renaming, computing and ignoring."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +17,8 @@ from rolap.ingest.spelling import cleaned
 from rolap.ingest.target import Slot, Target
 from rolap.quoting import literal, quote
 from rolap.tokens import tokenize
+
+_RESERVED = re.compile(r"rolap_(line|flaw|values|(set_|failed_)?\d+)")
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,10 @@ def _reshape(feed: Feed, options: Options, connection: duckdb.DuckDBPyConnection
     kept = [field for field in fields if not find_name(field.name, options.ignore)]
     names = [plain_name(options.rename.get(find_name(f.name, options.rename) or "", f.name)) for f in kept]
     for key, times in Counter(map(name_key, names)).items():
-        if times > 1 or not key:
-            raise LoadError(
-                f"{feed.name} has {times} columns named {key!r}. Name them apart, or leave them out with --ignore."
-            )
+        if times > 1:
+            raise LoadError(f"{feed.name} has {times} columns named {key!r}. Name them apart, or --ignore them.")
+        if not key or _RESERVED.fullmatch(key):
+            raise LoadError(f"{feed.name} has a column named {key!r}, which can't be loaded. --rename or --ignore it.")
     by_name = dict(zip(names, kept, strict=True))
     if options.set:
         visible = {name_key(field.name): field for field in fields}
@@ -101,10 +104,13 @@ def _compute(
     for at, (name, sql) in enumerate(options.set.items()):
         value, failed = enclosed(sql), "false"
         try:
-            kind = str(connection.sql(f"SELECT {value} FROM {rows}").types[0])
+            # A condition can't be an aggregate or an unnest, which would change the number of rows.
+            kind = str(connection.sql(f"SELECT {value} FROM {rows} WHERE {value} IS NULL").types[0])
         except duckdb.Error as error:
             advice = " A file's values are text: cast them, as in qty::INTEGER." if "VARCHAR" in str(error) else ""
-            raise LoadError(f"--set {name}, on {feed.name}: {first_line(error)}.{advice}") from error
+            raise LoadError(
+                f"--set {name}, on {feed.name}: {first_line(error).replace('WHERE clause', 'it')}.{advice}"
+            ) from error
         with suppress(duckdb.BinderException):  # TRY takes no subquery and no volatile function
             connection.sql(f"SELECT TRY({value}) FROM {rows}")
             value, failed = f"TRY({value})", f"TRY([{value}]) IS NULL"

@@ -80,7 +80,7 @@ def enclosed(sql: str) -> str:
 
 
 def first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")
+    return str(error).partition("\n")[0].rstrip(".!")
 
 
 def _check_date_format(date_format: str, connection: duckdb.DuckDBPyConnection) -> None:

@@ -13,6 +13,8 @@ from rolap.ingest.options import first_line
 from rolap.quoting import literal
 
 _NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
+_NO_OBJECT = "it is not a JSON object"
+_NULL_FLAW = f"CASE WHEN coalesce(json::VARCHAR, 'null') = 'null' THEN {literal(_NO_OBJECT)} END"
 
 
 def read_records(name: str, path: Path, space: Workspace) -> Feed:
@@ -22,7 +24,7 @@ def read_records(name: str, path: Path, space: Workspace) -> Feed:
     if start == "[":
         objects = _objects(path, "array")
         try:
-            return _feed(name, numbered(objects), _structure(objects, space)[0], "record")
+            return _feed(name, numbered(objects, flaw=_NULL_FLAW), _structure(objects, space)[0], "record")
         except duckdb.InvalidInputException as error:
             raise LoadError(f"{name} is not valid JSON: {first_line(error)}.") from error
     objects = _objects(path, "newline_delimited")
@@ -31,7 +33,7 @@ def read_records(name: str, path: Path, space: Workspace) -> Feed:
     except duckdb.InvalidInputException:
         structure, count = None, 0
     if isinstance(structure, dict) and count == count_lines(path):
-        return _feed(name, numbered(objects), structure, "line")
+        return _feed(name, numbered(objects, flaw=_NULL_FLAW), structure, "line")
     tidy = _tidy(path, space)
     return _feed(name, tidy, _structure(tidy, space)[0], "line")
 
@@ -64,7 +66,7 @@ def _tidy(path: Path, space: Workspace) -> str:
 
 def _flaw(line: str) -> str | None:
     try:
-        return None if isinstance(json.loads(line), dict) else "it is not a JSON object"
+        return None if isinstance(json.loads(line), dict) else _NO_OBJECT
     except json.JSONDecodeError as error:
         return f"it is not a whole JSON object ({error.msg.lower()}, at character {error.colno})"
 

@@ -19,7 +19,7 @@ from openpyxl.utils.escape import unescape
 from rolap.errors import LoadError, suggestion
 from rolap.ingest.delimited import fields_of, tidy_rows, write_tidy
 from rolap.ingest.feed import Feed, Origin, Workspace, slot
-from rolap.ingest.layout import HEAD, Row, check_last_row, find_layout
+from rolap.ingest.layout import HEAD, TAIL, Row, check_totals, find_layout
 from rolap.ingest.options import Options, name_key
 
 _WITH_MARK = re.compile(r"\W*\d[\d\s']*[.,][\d.,]*\W*")
@@ -45,7 +45,7 @@ def read_workbook(name: str, path: Path, known: Sequence[str], options: Options,
     layout = find_layout(name, "row", rows[: HEAD + (options.header or 0)], known, options.header)
     body = [row for row in rows[layout.skip :] if row.filled]
     if options.footer is None and body:
-        check_last_row(f"{name}, row {body[-1].line}", body[-1])
+        check_totals(name, "row", body, body[::-1][:TAIL])
     spelled = {slot(at) for at in range(width) if _settle_marks(body, at)}
     fields = tuple(
         field if field.sql in spelled else replace(field, origin=Origin.NUMBER) for field in fields_of(layout)
