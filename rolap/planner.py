@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +44,10 @@ class Planned:
     @contextmanager
     def scanned(self, sql: str) -> Iterator[str]:
         """Run the index scans, and give the rewritten SQL with their rows in place. Raises Refusal."""
-        held = [self.state.session.connection.from_arrow(scan.run()) for scan in self.scans.values()]
-        for join, rows in zip(self.rewrite.joins.values(), held, strict=True):
-            sql = sql.replace(join.name, f"({rows.sql_query()})")
-        yield sql
+        with ExitStack() as stack:
+            for block, join in self.rewrite.joins.items():
+                sql = sql.replace(join.name, stack.enter_context(join.run(self.scans[block], self.state.session)))
+            yield sql
 
     @property
     def sources(self) -> list[Source]:
@@ -57,7 +57,7 @@ class Planned:
 
         sources = list(map(shown, self.rewrite.sources))
         for block, scan in self.scans.items():
-            sources[block] = replace(sources[block], rows=round(scan.expected_rows))
+            sources[block] = replace(sources[block], rows=round(scan.selection.expected_rows))
         return sources
 
 

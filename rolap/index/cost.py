@@ -24,6 +24,7 @@ _STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
 _TABLE_VALUE, _TABLE_JOIN, _TABLE_KEY, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 3e-9, 10e-9
 _SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.5e-9, 1.2e-9, 0.9e-9
 _HANDED_VALUE, _MEMBER = 6e-9, 60e-9  # these hardly gain from more cores
+_KERNELS = "rolap.index.kernels"
 _MANY_RANGES = 64
 _NODE_ROWS = 4096
 _ADVICE = 'route="index" uses it'
@@ -44,7 +45,7 @@ def note_waited(seconds: float) -> None:
 
 
 def can_start() -> bool:
-    return "rolap.index.scan" in sys.modules or _Patience.seconds >= STARTUP
+    return _KERNELS in sys.modules or _Patience.seconds >= STARTUP
 
 
 @dataclass(frozen=True)
@@ -90,17 +91,24 @@ class Rival:
 
     def check(self, scan: Scan) -> None:
         """Raise Refusal unless the scan is likely to be quicker."""
-        searched = _NODE_ROWS * sum(len(numbers) for *_, numbers in scan.candidates)
-        search = sum(_PROBED_ROW if len(r.lows) > _MANY_RANGES else _SLICED_ROW for r in scan.conditions.values())
-        values = len(scan.groupings) + sum(len(m.formula.fields) for m in scan.measures if m.kind != "count")
-        selected, handed = scan.expected_rows, scan.expected_rows if scan.groups is None else scan.groups
-        ours = (searched * search + selected * (_SELECTED_ROW + values * _GATHERED_VALUE)) / scan.threads
-        ours += _INDEX_STATEMENTS + handed * (values + 1) * _HANDED_VALUE
-        ours += self.per_share * scan.current.pending / max(1, scan.current.index.rows)
-
-        segments = scan.current.segments
-        read = sum(s.rows * s.share_of_zones(scan.conditions) for s in segments) / max(1, sum(s.rows for s in segments))
-        theirs = self.fixed + self.per_share * read + self.per_row * max(0, selected - handed)
+        selection, current = scan.selection, scan.selection.current
+        segments, rows = current.segments, max(1, sum(segment.rows for segment in current.segments))
+        read = sum(segment.rows * segment.share_of_zones(selection.ranges) for segment in segments) / rows
+        theirs = self.fixed + self.per_share * read
+        # Most scans win even if every row of their nodes passes, which saves looking at the sample.
+        if self._seconds_of(scan, selection.nodes * _NODE_ROWS) < theirs:
+            return
+        ours = self._seconds_of(scan, selection.expected_rows)
+        theirs += 0 if scan.groups is None else self.per_row * max(0, selection.expected_rows - scan.groups)
         if ours > theirs:
             times = f"about {ours * 1000:,.0f} ms, and {self.name} {theirs * 1000:,.0f} ms"
             raise Refusal(f"it would take {times}; {_ADVICE}")
+
+    def _seconds_of(self, scan: Scan, selected: float) -> float:
+        selection, current = scan.selection, scan.selection.current
+        search = sum(_PROBED_ROW if len(r.lows) > _MANY_RANGES else _SLICED_ROW for r in selection.ranges.values())
+        values = len(scan.groupings) + sum(len(m.formula.fields) for m in scan.measures if m.kind != "count")
+        kernels = selection.nodes * _NODE_ROWS * search + selected * (_SELECTED_ROW + values * _GATHERED_VALUE)
+        handing = (selected if scan.groups is None else scan.groups) * (values + 1) * _HANDED_VALUE
+        pending = self.per_share * current.pending / max(1, current.index.rows)
+        return _INDEX_STATEMENTS + kernels / selection.threads + handing + pending

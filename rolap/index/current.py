@@ -45,6 +45,7 @@ def current_of(index: Index, state: State) -> Current:
     folder = files.folder_of(session.database)
     segments = [keep(session.catalog, part, read_segment, folder, part, index.fields) for part in index.parts]
     current = Current(index, folder, segments, pending=changes.count)
+    current.check_files()
     if changes.logged:
         return _with_log(session, current, changes)
     return replace(current, added=f"({changes.tail_sql(session.catalog)})") if changes.appended else current

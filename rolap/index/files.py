@@ -73,11 +73,11 @@ def check(folder: Path, file: File) -> None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        raise _unusable(file, f"can't be read ({error.strerror})") from error
+        raise unusable(file, f"can't be read ({error.strerror})") from error
     if size != file.bytes:
-        raise _unusable(file, f"has {size:,} bytes, not {file.bytes:,}")
+        raise unusable(file, f"has {size:,} bytes, not {file.bytes:,}")
     if heading != _heading(file.id):
-        raise _unusable(file, "is of another index or another format")
+        raise unusable(file, "is of another index or another format")
 
 
 def read(folder: Path, file: File) -> Mapping[str, Words]:
@@ -94,7 +94,7 @@ def read(folder: Path, file: File) -> Mapping[str, Words]:
             for name, (start, shape) in contents.items()
         }
     except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise _unusable(file, "is damaged") from error
+        raise unusable(file, "is damaged") from error
 
 
 def listing(folder: Path) -> set[str]:
@@ -119,5 +119,5 @@ def _heading(file_id: str) -> bytes:
     return f"rolap index {FORMAT} {file_id}\n".encode().ljust(_ALIGNMENT)
 
 
-def _unusable(file: File, problem: str) -> Damage:
+def unusable(file: File, problem: str) -> Damage:
     return Damage(f"its file {file.id}.ptree {problem}; refresh it")

@@ -1,22 +1,29 @@
 """The star join that a plan keeps: all that is known before a statement's constants are."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-
+import duckdb
 import numpy as np
+import pyarrow as pa
 
 from rolap.aggregates.state import State
-from rolap.index import cost
 from rolap.index.bounds import ranges_for
+from rolap.index.carriers import Flags
+from rolap.index.cost import Rival
 from rolap.index.current import Current
 from rolap.index.levels import ENTRY, Axis, Labels, Level, identity
-from rolap.index.memory import is_kept, keep
+from rolap.index.memory import is_kept, keep, thread_count
 from rolap.index.scan import Grouping, Measure, Scan
+from rolap.index.selection import Selection
 from rolap.ptree import Ranges
 from rolap.query.binder import Binder, fill
 from rolap.query.star import Attribute, Term
+from rolap.store.session import Session
+
+_MOST_ENTRIES_SIDE_BY_SIDE = 20_000
+_NO_ROWS = pa.Table.from_arrays([], [])
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Arm:
     outputs: tuple[Attribute, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class StarJoin:
     current: Current
     name: str  # what stands for its rows in the rewritten SQL
@@ -37,9 +44,12 @@ class StarJoin:
     comparisons: Mapping[int, tuple[list[Term], list[str]]]  # by field: filters, and their constants
     measures: Sequence[Measure]
     may_group: bool
-    threads: int
-    rival: cost.Rival | None  # what it has to beat; None if it is to be used at any cost
-    _levels: list[tuple[Level, Labels | None]] = field(default_factory=list)
+    rival: Rival | None  # what it has to beat; None if it is to be used at any cost
+
+    def __post_init__(self) -> None:
+        self._levels: _Levels | None = None
+        self._outlet = _Outlet()
+        self._source: duckdb.DuckDBPyRelation | None = None
 
     @property
     def no_rows(self) -> str:
@@ -50,53 +60,92 @@ class StarJoin:
     def prepare(self, state: State, binder: Binder) -> Scan:
         """Have DuckDB evaluate the filters with one statement's constants. Reads no fact rows. Raises Refusal."""
         self.current.check_files()
-        if len(self._levels) < len(self.arms):
-            self._levels[:] = self._find_levels(state)
-        conditions, groupings = {}, []
-        for arm, (level, labels), passes in zip(self.arms, self._levels, self._passing(state, binder), strict=True):
+        levels = self._levels = self._levels or _Levels(state, self.arms, self.rival)
+        ranges, groupings = {}, []
+        for arm, level, labels, passes in zip(
+            self.arms, levels.each, levels.labels, levels.passing(binder), strict=True
+        ):
             if level.drops_codes or not passes[:-1].all():
                 starts, entries = level.runs
-                conditions[arm.field] = Ranges.of_runs(starts, passes.take(entries))
+                ranges[arm.field] = Ranges.of_runs(starts, passes.take(entries))
             if labels:
-                occurs = np.zeros(labels.count + 1, bool)
-                occurs[labels.of_entry[passes]] = True
-                used = occurs.nonzero()[0].astype(np.uint32)
-                places = np.zeros(len(occurs), np.uint32)
-                places[used] = np.arange(len(used))
-                groupings.append(Grouping(arm.field, level.of_code, places.take(labels.of_entry), used, labels.columns))
+                groupings.append(_grouping(arm, level, labels, passes))
         for at, (filters, constants) in self.comparisons.items():
-            conditions[at] = ranges_for(state.session, binder, self.current.index.fields[at], filters, constants)
-        # Few ranges are quick to search, and leave fewer rows to be looked at one by one for the others.
-        ordered = dict(sorted(conditions.items(), key=lambda condition: len(condition[1].lows)))
-        scan = Scan(self.current, ordered, groupings, self.measures, self.may_group, self.threads)
+            ranges[at] = ranges_for(state.session, binder, self.current.index.fields[at], filters, constants)
+        selection = Selection(self.current, ranges, thread_count(state.session))
+        scan = Scan(selection, groupings, self.measures, self.may_group)
         if self.rival:
             self.rival.check(scan)
         return scan
 
-    def _find_levels(self, state: State) -> list[tuple[Level, Labels | None]]:
-        session, found = state.session, []
-        keys = [identity(arm.axis, state) for arm in self.arms]
-        if self.rival:
-            missing = (arm.axis for arm, key in zip(self.arms, keys, strict=True) if not is_kept(session.catalog, key))
-            self.rival.check_levels(sum(axis.field.most for axis in missing))
-        for arm, key in zip(self.arms, keys, strict=True):
-            level = keep(session.catalog, key, Level, session, arm.axis)
-            found.append((level, level.labels(session, arm.outputs) if arm.outputs else None))
-        return found
+    @contextmanager
+    def run(self, scan: Scan, session: Session) -> Iterator[str]:
+        """A subquery of the scan's rows. Raises Refusal."""
+        self._outlet.rows = scan.run()
+        try:
+            if self._source is None:
+                self._source = session.connection.from_arrow(self._outlet)
+            yield f"({self._source.sql_query()})"
+        finally:
+            self._outlet.rows = _NO_ROWS
 
-    def _passing(self, state: State, binder: Binder) -> list[np.ndarray[tuple[int], np.dtype[np.bool_]]]:
-        """For each arm, which of its level's entries pass. It takes one statement."""
-        selects, spans, first = [], [], 0
-        for arm, (level, _) in zip(self.arms, self._levels, strict=True):
+
+class _Levels:
+    """The level of each arm, and the one statement that evaluates all their filters."""
+
+    def __init__(self, state: State, arms: Sequence[Arm], rival: Rival | None) -> None:
+        session, keys = state.session, [identity(arm.axis, state) for arm in arms]
+        if rival:
+            missing = (arm.axis for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key))
+            rival.check_levels(sum(axis.field.most for axis in missing))
+        self.each = [keep(session.catalog, key, Level, session, arm.axis) for arm, key in zip(arms, keys, strict=True)]
+        self.labels: list[Labels | None] = []
+        self._spans: list[slice] = []  # all the levels' entries are numbered in one series
+        unfiltered, tests = [], {}
+        for arm, level in zip(arms, self.each, strict=True):
+            first = self._spans[-1].stop if self._spans else 0
+            self.labels.append(level.labels(session, arm.outputs) if arm.outputs else None)
+            self._spans.append(slice(first, first + level.count + 1))
+            unfiltered += [np.full(level.count, not arm.filters), np.zeros(1, bool)]
             if arm.filters:
-                test = " AND ".join(term.operand for term in arm.filters)
-                selects.append(f"SELECT {ENTRY} + {first} AS entry FROM {level.sql} WHERE {test}")
-            spans.append(slice(first, first := first + level.count + 1))
-        passes = np.zeros(first, bool)
-        if selects:
-            sql, parameters = fill(" UNION ALL ".join(selects), binder.literals, binder.parameters)
-            passes[state.session.connection.execute(sql, parameters or None).fetchnumpy()["entry"]] = True
-        for arm, span in zip(self.arms, spans, strict=True):
-            if not arm.filters:
-                passes[span][:-1] = True
-        return [passes[span] for span in spans]
+                rows = f"SELECT * REPLACE ({ENTRY} + {first} AS {ENTRY}) FROM {level.sql}"
+                tests[rows] = self._spans[-1].stop, " AND ".join(term.operand for term in arm.filters)
+        self._unfiltered = np.concatenate([np.zeros(0, bool), *unfiltered])
+        self._sql = " UNION ALL ".join(
+            f"SELECT {ENTRY} FROM ({rows}) WHERE {test}" for rows, (_, test) in tests.items()
+        )
+        if len(tests) > 1 and len(self._unfiltered) <= _MOST_ENTRIES_SIDE_BY_SIDE:
+            # Planning is most of the time of so small a statement, and one scan is quicker to plan than several.
+            self._held = session.connection.sql(" UNION ALL BY NAME ".join(tests)).materialize()
+            cases = " ".join(f"WHEN {ENTRY} < {end} THEN ({test})::BOOLEAN" for end, test in tests.values())
+            self._sql = f"SELECT {ENTRY} FROM ({self._held.sql_query()}) WHERE CASE {cases} END"
+
+    def passing(self, binder: Binder) -> list[Flags]:
+        """For each arm, which of its level's entries pass."""
+        passes = self._unfiltered.copy()
+        if self._sql:
+            sql, parameters = fill(self._sql, binder.literals, binder.parameters)
+            (entries,) = binder.catalog.connection.execute(sql, parameters or None).fetchnumpy().values()
+            passes[entries] = True
+        return [passes[span] for span in self._spans]
+
+
+class _Outlet:
+    """An Arrow source whose rows can be swapped, so that a plan's SQL stays the same and is parsed only once."""
+
+    rows = _NO_ROWS
+
+    def __arrow_c_schema__(self) -> object:
+        return self.rows.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.rows.__arrow_c_stream__()
+
+
+def _grouping(arm: Arm, level: Level, labels: Labels, passes: Flags) -> Grouping:
+    occurs = np.zeros(labels.count + 1, bool)
+    occurs[labels.of_entry[passes]] = True
+    used = occurs.nonzero()[0].astype(np.uint32)
+    places = np.zeros(len(occurs), np.uint32)
+    places[used] = np.arange(len(used))
+    return Grouping(arm.field, level.of_code, places.take(labels.of_entry), used, labels.columns)

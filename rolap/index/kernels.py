@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rolap.ptree.bits import Integers, Rows, Words, kernel, reads, u64, unpack, writes
+from rolap.ptree.bits import Integers, Rows, Words, kernel, reads, u64, unpack_at, writes
 
 _GROUPS = reads("uint32")
 
@@ -15,7 +15,7 @@ def add_places(packed: Words, width: Any, base: int, rows: Rows, entries: Rows, 
     """Move each row's group along one axis: its code gives an entry of the level, and that entry a distance."""
     last = u64(len(entries) - 1)  # even a damaged file can't lead astray
     for at in range(len(rows)):
-        groups[at] += places[entries[min(unpack(packed, width, rows[at]) + u64(base), last)]]
+        groups[at] += places[entries[min(unpack_at(packed, width, rows, at) + u64(base), last)]]
 
 
 @kernel(_GROUPS, writes("int64"))

@@ -64,13 +64,14 @@ class Level:
         wanted = [code, *axis.attributes, *(join.matched for join in axis.inner)]
         star = star_sql([axis.fact, *axis.joins], wanted, lambda table: tables(table) if table.parent else members)
         names = "".join(f", {attribute.sql}" for attribute in axis.attributes)
-        self._held = session.connection.sql(
+        grouped = session.connection.sql(
             f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY}, list({code.sql}) AS {_CODES}{names}"
             f" FROM {star}{where(join.matched.sql for join in axis.inner)}"
             f"{group_exactly(list(map(column_of, axis.attributes)))} HAVING count(*) > 0"
         ).materialize()
+        self._held = grouped.select(f"{ENTRY}{names}").materialize()
         self.sql = f"({self._held.sql_query()})"
-        lists = session.connection.sql(f"SELECT {_CODES}, {ENTRY} FROM {self.sql}").to_arrow_table()
+        lists = grouped.select(f"{_CODES}, {ENTRY}").to_arrow_table()
         codes, owners = _flattened(lists.column(0))
         self.count = len(lists)
         self.of_code: Rows = np.full(max(field.most, 0) + 1, self.count, np.uint32)

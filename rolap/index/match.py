@@ -23,7 +23,6 @@ from rolap.index.encoding import group_exactly
 from rolap.index.formulas import Formula, formula_of, stored
 from rolap.index.join import Arm, StarJoin
 from rolap.index.levels import Axis, column_of
-from rolap.index.memory import thread_count
 from rolap.index.scan import Measure
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
@@ -131,8 +130,7 @@ class IndexMatch:
         }
         columns = [*(column_of(output) for arm in arms for output in arm.outputs), *measures]
         items = ", ".join(inbound(f"c{at}", column) for at, column in enumerate(columns))
-        threads = thread_count(self._state.session)
-        join = StarJoin(self._current, name, arms, comparisons, list(measures.values()), groups, threads, rival)
+        join = StarJoin(self._current, name, arms, comparisons, list(measures.values()), groups, rival)
         return join, f"SELECT {items} FROM {name}"
 
     def _arm(self, at: int, outputs: Sequence[Attribute]) -> Arm:

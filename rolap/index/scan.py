@@ -1,44 +1,42 @@
-"""Running a star join: select rows by their P-trees, then group them in the kernels or hand them over as they are."""
+"""Running a star join: the selected rows are grouped in the kernels, or handed over as they are."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from rolap.index import kernels
-from rolap.index.carriers import INTEGER, Carrier, Flags
-from rolap.index.current import Current
+from rolap.index.carriers import INTEGER, Carrier
 from rolap.index.formulas import Formula
-from rolap.index.segment import Segment
-from rolap.ptree import Condition, Ranges
-from rolap.ptree.bits import Integers, Rows
-from rolap.ptree.kernels import gather
+from rolap.index.selection import BATCH_ROWS, Batch, Selection
+from rolap.ptree.bits import NODE_ROWS, Rows
 from rolap.ptree.slices import LEAST, MOST
-from rolap.ptree.tree import row_batches
 
-T = TypeVar("T")
-
-_BATCH_ROWS = 32_768  # so that a batch's arrays stay in the processor's cache
-_MOST_NODES_PER_TASK = 512
-_FEWEST_NODES_PER_THREAD = 96
 _MOST_GROUPS = 2**22
 _FEW_GROUPS = 4096
-# For each kind of partial: the kernel, an empty group's value, and what merges the threads' results.
-_ACCUMULATORS: dict[str, tuple[Callable[..., None], Any, np.ufunc]] = {
-    "sum": (kernels.add, 0, np.add),
-    "float_sum": (kernels.add_floats, 0.0, np.add),
-    "min": (kernels.least, MOST, np.minimum),
-    "max": (kernels.greatest, LEAST, np.maximum),
+# Neighbouring rows are often of one group, and each addition to a total would wait for the last. So where there are
+# few groups, rows take turns among several copies of the totals.
+_LANES = 4
+_TURNS = np.arange(BATCH_ROWS + NODE_ROWS, dtype=np.uint32) % _LANES
+
+
+class _Accumulator(NamedTuple):
+    kernel: Callable[..., None]
+    empty: float
+    merge: np.ufunc
+
+
+_ACCUMULATORS = {
+    "sum": _Accumulator(kernels.add, 0, np.add),
+    "float_sum": _Accumulator(kernels.add_floats, 0.0, np.add),
+    "min": _Accumulator(kernels.least, MOST, np.minimum),
+    "max": _Accumulator(kernels.greatest, LEAST, np.maximum),
 }
-_helpers = ThreadPoolExecutor(thread_name_prefix="rolap index")
 
 
 @dataclass(frozen=True)
@@ -60,28 +58,21 @@ class Grouping:
     labels: Rows  # by place
     columns: Sequence[pa.Array]  # by label
 
-    def arrays(self, places: NDArray[Any]) -> list[pa.Array]:
+    def arrays(self, places: NDArray[Any]) -> Iterator[pa.Array]:
         labels = INTEGER.array(self.labels[places])
-        return [
-            column.take(labels) if len(labels) <= len(column) * 4 else _repeated(labels, column)
-            for column in self.columns
-        ]
+        for column in self.columns:
+            repeats_text = column.type == pa.string() and len(labels) > max(len(column), _FEW_GROUPS)
+            yield pa.DictionaryArray.from_arrays(labels, column, safe=False) if repeats_text else column.take(labels)
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
     """One run, with the constants of one statement. Its columns are the groupings' and then the measures."""
 
-    current: Current
-    conditions: Mapping[int, Ranges]  # by field
+    selection: Selection
     groupings: Sequence[Grouping]
     measures: Sequence[Measure]
     may_group: bool
-    threads: int
-
-    @cached_property
-    def expected_rows(self) -> float:
-        return sum(segment.rows * segment.share(self.conditions) for segment in self.current.segments)
 
     @cached_property
     def groups(self) -> int | None:
@@ -89,153 +80,85 @@ class Scan:
         count = prod(len(grouping.labels) for grouping in self.groupings)
         if count > _MOST_GROUPS or not self.may_group:
             return None
-        return count if count <= _FEW_GROUPS or count <= 2 * self.expected_rows else None
-
-    @cached_property
-    def candidates(self) -> list[tuple[Segment, list[Condition], Integers]]:
-        """For each segment, the nodes that their bounds alone don't rule out."""
-        found = []
-        for segment in self.current.segments:
-            conditions = [Condition(segment.fields[at].codes, ranges) for at, ranges in self.conditions.items()]
-            numbers = segment.alive.occupied()
-            for condition in conditions:
-                numbers = condition.candidates(numbers)
-            found.append((segment, conditions, numbers))
-        return found
+        return count if count <= _FEW_GROUPS or count <= 2 * self.selection.expected_rows else None
 
     def run(self) -> pa.Table:
         """Raises Refusal if a file is no longer what it was."""
-        self.current.check_files()
-        arrays = self._ungrouped() if self.groups is None else self._grouped(self.groups)
+        self.selection.current.check_files()
+        arrays = list(self._ungrouped() if self.groups is None else self._grouped(self.groups))
         return pa.Table.from_arrays(arrays, [f"c{at}" for at in range(len(arrays))])
 
-    def _grouped(self, count: int) -> list[pa.Array]:
+    @cached_property
+    def _nullable(self) -> list[tuple[int, ...]]:
+        """For each measure, the fields that can make it NULL."""
+        return [self.selection.nullable(measure.formula.fields) for measure in self.measures]
+
+    def _grouped(self, count: int) -> Iterator[pa.Array]:
+        """A group's number is made of its place on each axis, like a number of its digits."""
         sizes = [len(grouping.labels) for grouping in self.groupings]
         strides = [prod(sizes[at + 1 :]) for at in range(len(sizes))]
-        moves = [(g, g.places * np.uint32(stride)) for g, stride in zip(self.groupings, strides, strict=True)]
-        moves = [(grouping, places) for grouping, places in moves if len(grouping.labels) > 1]
-        nullable = [self._nullable(measure) for measure in self.measures]
-
-        def accumulate(batches: Iterator[_Batch]) -> dict[object, NDArray[Any]]:
-            """Counts by the fields that must not be NULL, and totals by measure. The last group takes the NULLs."""
-            totals: dict[object, NDArray[Any]] = {fields: np.zeros(count + 1, np.int64) for fields in ((), *nullable)}
-            counted = list(dict.fromkeys([(), *nullable]))
-            added = [(at, _ACCUMULATORS[m.kind]) for at, m in enumerate(self.measures) if m.kind != "count"]
-            totals |= {at: np.full(count + 1, empty) for at, (_, empty, _) in added}
-            for batch in batches:
-                every = batch.places(moves)
-                groups = {
-                    fields: np.where(batch.known(fields), every, count) if fields else every for fields in counted
-                }
-                for fields in counted:
-                    kernels.count(groups[fields], totals[fields])
-                for at, (add, _, _) in added:
-                    add(groups[nullable[at]], self.measures[at].formula.compute(batch), totals[at])
-            return totals
-
-        shares = self._in_parallel(accumulate)
-        used = reduce(np.add, (share[()] for share in shares))[:count].nonzero()[0]
+        lanes = _LANES if count <= _FEW_GROUPS else 1
+        shares = self.selection.share_out(lambda batches: self._accumulate(batches, count, strides, lanes))
 
         def merged(key: object, merge: np.ufunc) -> Any:
             with np.errstate(all="ignore"):
-                return reduce(merge, (share[key][used] for share in shares))
+                return merge.reduce(reduce(merge, (share[key] for share in shares))[:-1].reshape(lanes, count))
 
-        places = (used // stride % size for stride, size in zip(strides, sizes, strict=True))
-        arrays = [array for g, own in zip(self.groupings, places, strict=True) for array in g.arrays(own)]
-        for at, (measure, fields) in enumerate(zip(self.measures, nullable, strict=True)):
+        counts = {fields: merged(fields, np.add) for fields in {(), *self._nullable}}
+        (used,) = counts[()].nonzero()
+        for grouping, stride, size in zip(self.groupings, strides, sizes, strict=True):
+            yield from grouping.arrays(used // stride % size)
+        for at, (measure, fields) in enumerate(zip(self.measures, self._nullable, strict=True)):
             if measure.kind == "count":
-                arrays.append(measure.carrier.array(merged(fields, np.add)))
+                yield measure.carrier.array(counts[fields][used])
             else:
-                known = merged(fields, np.add) > 0 if fields else None
-                arrays.append(measure.carrier.array(merged(at, _ACCUMULATORS[measure.kind][2]), known))
-        return arrays
+                totals = merged(at, _ACCUMULATORS[measure.kind].merge)[used]
+                yield measure.carrier.array(totals, counts[fields][used] > 0 if fields else None)
 
-    def _ungrouped(self) -> list[pa.Array]:
-        nullable = [self._nullable(measure) for measure in self.measures]
-
-        def columns(batch: _Batch) -> Iterator[NDArray[Any]]:
-            yield from (batch.places([(grouping, grouping.places)]) for grouping in self.groupings)
-            for measure, fields in zip(self.measures, nullable, strict=True):
-                known = batch.known(fields)
-                yield from (
-                    known.astype(np.int64) if measure.kind == "count" else measure.formula.compute(batch),
-                    known,
-                )
-
-        found = [
-            part for share in self._in_parallel(lambda batches: [list(columns(b)) for b in batches]) for part in share
+    def _accumulate(
+        self, batches: Iterator[Batch], count: int, strides: Sequence[int], lanes: int
+    ) -> dict[object, NDArray[Any]]:
+        """Counts, by the fields that must not be NULL, and totals, by measure. A last group takes the NULLs."""
+        counted, last = {(), *self._nullable}, count * lanes
+        added = {at: _ACCUMULATORS[measure.kind] for at, measure in enumerate(self.measures) if measure.kind != "count"}
+        totals: dict[object, NDArray[Any]] = {fields: np.zeros(last + 1, np.int64) for fields in counted}
+        totals |= {at: np.full(last + 1, accumulator.empty) for at, accumulator in added.items()}
+        moves = [
+            (grouping.field, grouping.entries, grouping.places * np.uint32(stride))
+            for grouping, stride in zip(self.groupings, strides, strict=True)
+            if len(grouping.labels) > 1
         ]
-        if not found:
-            kinds = [c.type for g in self.groupings for c in g.columns] + [m.carrier.arrow for m in self.measures]
-            return [pa.nulls(0, kind) for kind in kinds]
+        for batch in batches:
+            every = _TURNS[: len(batch.rows)] * np.uint32(count if lanes > 1 else 0)
+            for move in moves:
+                batch.add_places(*move, every)
+            groups = {fields: np.where(batch.known(fields), every, last) if fields else every for fields in counted}
+            for fields in counted:
+                kernels.count(groups[fields], totals[fields])
+            for at, accumulator in added.items():
+                accumulator.kernel(groups[self._nullable[at]], self.measures[at].formula.compute(batch), totals[at])
+        return totals
+
+    def _ungrouped(self) -> Iterator[pa.Array]:
+        shares = self.selection.share_out(lambda batches: [list(self._columns(batch)) for batch in batches])
+        if not (found := [columns for share in shares for columns in share]):
+            yield from (column[:0] for grouping in self.groupings for column in grouping.columns)
+            yield from (pa.nulls(0, measure.carrier.arrow) for measure in self.measures)
+            return
         whole = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        arrays = [array for grouping in self.groupings for array in grouping.arrays(next(whole))]
-        for measure, fields in zip(self.measures, nullable, strict=True):
-            values, known = next(whole), next(whole)
-            arrays.append(measure.carrier.array(values, known if fields and measure.kind != "count" else None))
-        return arrays
+        for grouping in self.groupings:
+            yield from grouping.arrays(next(whole))
+        for measure, fields in zip(self.measures, self._nullable, strict=True):
+            yield measure.carrier.array(next(whole), next(whole) if fields and measure.kind != "count" else None)
 
-    def _nullable(self, measure: Measure) -> tuple[int, ...]:
-        segments = self.current.segments
-        return tuple(at for at in sorted(measure.formula.fields) if any(s.fields[at].has_nulls for s in segments))
-
-    def _in_parallel(self, work: Callable[[Iterator[_Batch]], T]) -> list[T]:
-        """Each thread takes tasks until none is left, so one that starts late, or never, holds nothing up."""
-        nodes = sum(len(numbers) for *_, numbers in self.candidates)
-        threads = max(1, min(self.threads, nodes // _FEWEST_NODES_PER_THREAD))
-        step = _MOST_NODES_PER_TASK if threads == 1 else min(_MOST_NODES_PER_TASK, nodes // threads // 2 + 1)
-        tasks = [
-            (segment, conditions, numbers[start : start + step])
-            for segment, conditions, numbers in self.candidates
-            for start in range(0, len(numbers), step)
-        ]
-        waiting, bases = iter(tasks), [field.base for field in self.current.index.fields]
-
-        def batches() -> Iterator[_Batch]:
-            for segment, conditions, numbers in waiting:
-                words = segment.alive.words(numbers)
-                for condition in conditions:
-                    condition.narrow(numbers, words)
-                yield from (_Batch(segment, bases, rows) for rows in row_batches(numbers, words, _BATCH_ROWS))
-
-        def share() -> T:
-            with np.errstate(all="ignore"):  # infinities and NaNs are values like any other
-                return work(batches())
-
-        helpers = [_helpers.submit(share) for _ in range(threads - 1)]
-        try:
-            return [share(), *(helper.result() for helper in helpers if not helper.cancel())]
-        finally:
-            tasks.clear()  # after an interrupt, the helpers stop too
-
-
-class _Batch(dict[int, Integers]):
-    """Some selected rows of a segment. A field's values are gathered when they are first asked for."""
-
-    def __init__(self, segment: Segment, bases: Sequence[int], rows: Rows) -> None:
-        self._fields, self._bases, self._rows = segment.fields, bases, rows
-
-    def __missing__(self, at: int) -> Integers:
-        codes = self._fields[at].codes
-        self[at] = gather(codes.packed, codes.width, codes.base + self._bases[at], self._rows)
-        return self[at]
-
-    def known(self, fields: tuple[int, ...]) -> Flags:
-        """The rows in which none of these fields is NULL."""
-        return reduce(np.logical_and, (self[at] != self._bases[at] for at in fields), np.ones(len(self._rows), bool))
-
-    def places(self, moves: Sequence[tuple[Grouping, Rows]]) -> Rows:
-        groups = np.zeros(len(self._rows), np.uint32)
-        for grouping, places in moves:
-            codes = self._fields[grouping.field].codes
-            kernels.add_places(codes.packed, codes.width, codes.base, self._rows, grouping.entries, places, groups)
-        return groups
-
-
-def _repeated(labels: pa.Array, column: pa.Array) -> pa.Array:
-    """Text that repeats is not copied for each row."""
-    return (
-        pa.DictionaryArray.from_arrays(labels, column, safe=False)
-        if column.type == pa.string()
-        else column.take(labels)
-    )
+    def _columns(self, batch: Batch) -> Iterator[NDArray[Any]]:
+        """A batch's places on each axis, then each measure's values and, where it can be NULL, which are known."""
+        for grouping in self.groupings:
+            yield batch.add_places(grouping.field, grouping.entries, grouping.places, np.zeros_like(batch.rows))
+        for measure, fields in zip(self.measures, self._nullable, strict=True):
+            if measure.kind == "count":
+                yield batch.known(fields).astype(np.int64)
+            else:
+                yield measure.formula.compute(batch)
+                if fields:
+                    yield batch.known(fields)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ from rolap.index import files
 from rolap.index.description import Field, Index, Part
 from rolap.index.encoding import BATCH_ROWS, Codes
 from rolap.ptree import BitSlices, PTree, Ranges, peano_order, simple_order
-from rolap.ptree.bits import Integers, Rows, Words
-from rolap.ptree.tree import row_batches
+from rolap.ptree.bits import FAN_OUT, Integers, Rows, Words
+from rolap.ptree.tree import count_nodes, row_batches
 
 _ORDERS = {"peano": peano_order, "sorted": simple_order}
 ARRAYS = ("packed", "bounds", "nodes", "leaves")
@@ -43,6 +44,11 @@ class Segment:
     rows: int
     fields: Sequence[Stored] = field(repr=False)
     alive: PTree
+
+    @cached_property
+    def occupied(self) -> Integers:
+        """The numbers of the nodes that have rows."""
+        return self.alive.occupied()
 
     def batches(self, tree: PTree) -> Iterator[tuple[Rows, Codes]]:
         """The rows that are in a tree, with their codes."""
@@ -78,7 +84,9 @@ def write_segment(folder: Path, index: Index, columns: Codes) -> Part:
         columns[at] = codes[:0].copy()
         starts = np.arange(0, rows, BATCH_ROWS)
         zones = np.stack([np.minimum.reduceat(codes, starts), np.maximum.reduceat(codes, starts)], 1).astype(np.int64)
-        slices = BitSlices.of(codes if order is None else codes[order], depth=_DEPTHS[index.fields[at].kind])
+        slices = BitSlices.of(
+            codes if order is None else codes.take(order, mode="clip"), depth=_DEPTHS[index.fields[at].kind]
+        )
         sample = slices.take(np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS), dtype=np.uint32))
         signed = {"zones": zones, "sample": sample, "scale": np.array([slices.base, slices.width], np.int64)}
         return {name: getattr(slices, name) for name in ARRAYS} | {k: v.view(np.uint64) for k, v in signed.items()}
@@ -99,18 +107,25 @@ def write_gone(folder: Path, part: Part, alive: PTree) -> Part:
 def read_segment(folder: Path, part: Part, fields: Sequence[Field]) -> Segment:
     """Raises Refusal."""
     arrays = files.read(folder, part.file)
-
-    def stored(at: int) -> Stored:
-        zones, sample, scale = (arrays[f"{at} {name}"].view(np.int64) for name in ("zones", "sample", "scale"))
-        base, width = scale.tolist()
-        return Stored(BitSlices(part.rows, base, width, *(arrays[f"{at} {name}"] for name in ARRAYS)), zones, sample)
-
-    alive = ~PTree.of_rows(files.read(folder, part.gone)["rows"] if part.gone else [], part.rows)
-    return Segment(part.rows, [stored(at) for at in range(len(fields))], alive)
+    try:
+        alive = ~PTree.of_rows(files.read(folder, part.gone)["rows"] if part.gone else [], part.rows)
+        return Segment(part.rows, [_stored(arrays, at, part.rows) for at in range(len(fields))], alive)
+    except (LookupError, ValueError) as error:
+        raise files.unusable(part.file, "is damaged") from error
 
 
-def _order(index: Index, columns: Codes) -> Rows | None:
+def _stored(arrays: Mapping[str, Words], at: int, rows: int) -> Stored:
+    zones, sample, scale = (arrays[f"{at} {name}"].view(np.int64) for name in ("zones", "sample", "scale"))
+    base, width = scale.tolist()
+    codes = BitSlices(rows, base, width, *(arrays[f"{at} {name}"] for name in ARRAYS))
+    nodes = count_nodes(rows)  # the kernels take these sizes on trust
+    if (codes.packed.size, len(codes.bounds), len(codes.nodes)) != (nodes * FAN_OUT * width + 1, nodes, nodes):
+        raise ValueError("The arrays don't fit together.")
+    return Stored(codes, zones, sample)
+
+
+def _order(index: Index, columns: Codes) -> Integers | None:
     """By the foreign keys or, in a table that has none, by the columns with few values."""
     pairs = list(zip(index.fields, columns, strict=True))
     keys = [codes for own, codes in pairs if own.kind == "key"] or [codes for own, codes in pairs if own.is_axis]
-    return _ORDERS[index.order](keys) if keys and index.order in _ORDERS else None
+    return _ORDERS[index.order](keys).astype(np.int64) if keys and index.order in _ORDERS else None

@@ -23,7 +23,7 @@ from rolap.ptree.bits import (
     lowest_one,
     reads,
     u64,
-    unpack,
+    unpack_at,
     writes,
 )
 
@@ -31,8 +31,6 @@ ONES, MIXED, START = range(3)
 AND, OR, XOR, AND_NOT = range(4)
 
 _WORDS, _TREE = reads("uint64"), reads("uint64", 2)
-_MOST_RANGES_BY_SLICES = 3  # in one node; with more, or with few rows left, it is quicker to look at each row
-_FEWEST_ROWS_BY_SLICES = 32
 
 
 @inlined
@@ -55,18 +53,28 @@ def _leaf(node: Words, child: Any, leaves: Words) -> Any:
 
 
 @inlined
+def spread(node: Words, leaves: Words, out: Words) -> None:
+    """A node's 64 plain words."""
+    mixed = node[MIXED]
+    start = min(node[START], u64(len(leaves)) - count_ones(mixed))  # even a damaged file can't lead astray
+    if mixed == ALL:
+        for child in range(FAN_OUT):
+            out[child] = leaves[start + u64(child)]
+        return
+    for child in range(FAN_OUT):
+        out[child] = ZERO - ((node[ONES] >> u64(child)) & ONE)
+    while mixed:
+        out[lowest_one(mixed)] = leaves[start]
+        start, mixed = start + ONE, mixed & (mixed - ONE)
+
+
+@inlined
 def _apply(operator: int, left: Any, right: Any) -> Any:
     if operator == AND:
         return left & right
     if operator == OR:
         return left | right
     return left ^ right if operator == XOR else left & ~right
-
-
-@inlined
-def _copy(source: Words, target: Words) -> None:
-    for child in range(FAN_OUT):
-        target[child] = source[child]
 
 
 @kernel("int64", reads("int64"), _TREE)
@@ -85,8 +93,7 @@ def expand(nodes: Words, leaves: Words, numbers: Integers) -> Words:
     """The plain words of some nodes."""
     words = np.empty((len(numbers), FAN_OUT), np.uint64)
     for at, number in enumerate(numbers):
-        for child in range(FAN_OUT):
-            words[at, child] = _leaf(nodes[number], child, leaves)
+        spread(nodes[number], leaves, words[at])
     return words
 
 
@@ -112,7 +119,7 @@ def combine(operator: int, left: Words, left_leaves: Words, right: Words, right_
     return nodes, leaves[:used].copy()
 
 
-@kernel(_TREE, _WORDS, _TREE, _WORDS)
+@kernel(_TREE, _WORDS, _TREE, _WORDS, allocates=False)
 def count_both(left: Words, left_leaves: Words, right: Words, right_leaves: Words) -> Any:
     """The rows that are in both trees."""
     total = ZERO
@@ -194,161 +201,5 @@ def cut(values: Integers, base: int, width: Any, depth: int) -> tuple[Words, Wor
 def gather(packed: Words, width: Any, base: int, rows: Rows) -> Integers:
     values = np.empty(len(rows), np.int64)
     for at in range(len(rows)):
-        values[at] = unpack(packed, width, rows[at]) + u64(base)
+        values[at] = unpack_at(packed, width, rows, at) + u64(base)
     return values
-
-
-@inlined
-def _first_reaching(highs: Words, value: Any) -> int:
-    """The first of the sorted ranges that ends at or after a value."""
-    first, last = 0, len(highs)
-    while first < last:
-        middle = (first + last) >> 1
-        first, last = (middle + 1, last) if highs[middle] < value else (first, middle)
-    return first
-
-
-@kernel(_TREE, _WORDS, _WORDS, reads("int64"))
-def overlapping(bounds: Words, lows: Words, highs: Words, numbers: Integers) -> Integers:
-    """Those of the nodes whose values may lie in a range."""
-    kept, used = np.empty(len(numbers), np.int64), 0
-    for number in numbers:
-        first = _first_reaching(highs, bounds[number, 0])
-        kept[used] = number
-        used += first < len(lows) and lows[first] <= bounds[number, 1]
-    return kept[:used]
-
-
-@kernel(_WORDS, _WORDS)
-def tabulate(lows: Words, highs: Words) -> Words:
-    """A bit for each value up to the end of the last range, and a clear one after it."""
-    table = np.zeros(int(highs[-1] + ONE) // 64 + 1, np.uint64)
-    for at in range(len(lows)):
-        for value in range(lows[at], highs[at] + ONE):
-            table[u64(value) >> u64(6)] |= ONE << (u64(value) & u64(63))
-    return table
-
-
-@kernel(_WORDS, "uint64", _TREE, _WORDS, "int64", "uint64", "uint64", _WORDS, writes("uint64", 2))
-def _at_least(
-    packed: Words,
-    width: Any,
-    nodes: Words,
-    leaves: Words,
-    number: int,
-    varying: Any,
-    bound: Any,
-    within: Words,
-    out: Words,
-) -> None:
-    """Set `out[0]` to those of a node's rows that reach a bound, which shares the bits that never vary in the node.
-
-    From the top slice down, a row stays tied with the bound until one of its bits differs (O'Neil and Quass 1997).
-    """
-    above, tied, spread = out[0], out[1], out[2]
-    for child in range(FAN_OUT):
-        above[child], tied[child] = ZERO, within[child]
-    rest = bound
-    for level in range(len(nodes)):
-        bit, node = width - u64(level + 1), nodes[level]
-        wanted = ZERO - ((bound >> bit) & ONE)
-        if not rest:  # so whatever is still tied reaches it
-            break
-        rest &= ~(ONE << bit)
-        if not varying >> bit:
-            continue
-        start = min(node[START], u64(len(leaves)) - count_ones(node[MIXED]))  # even a damaged file can't lead astray
-        if node[MIXED] == ALL:
-            for child in range(FAN_OUT):
-                spread[child] = leaves[start + u64(child)]
-        else:
-            for child in range(FAN_OUT):
-                spread[child] = ZERO - ((node[ONES] >> u64(child)) & ONE)
-            mixed = node[MIXED]
-            while mixed:
-                spread[lowest_one(mixed)] = leaves[start]
-                start, mixed = start + ONE, mixed & (mixed - ONE)
-        left = ZERO
-        for child in range(FAN_OUT):
-            above[child] |= tied[child] & spread[child] & ~wanted
-            tied[child] &= ~(spread[child] ^ wanted)
-            left |= tied[child]
-        if not left:
-            return
-    for child in range(FAN_OUT):
-        word, first = tied[child], u64(number * NODE_ROWS + child * FAN_OUT)
-        while rest and word:  # the low bits have no slices
-            row = lowest_one(word)
-            tied[child] ^= u64(unpack(packed, width, first + row) < bound) << row
-            word &= word - ONE
-        above[child] |= tied[child]
-
-
-@kernel(_WORDS, "uint64", _WORDS, _WORDS, _WORDS, "int64", writes("uint64"))
-def _probe(packed: Words, width: Any, lows: Words, highs: Words, table: Words, number: int, words: Words) -> None:
-    """Test a node's rows one by one: in the table of bits if there is one, else among the ranges."""
-    last = u64(len(table) * 64 - 1)
-    for child in range(FAN_OUT):
-        word, kept, first = words[child], ZERO, u64(number * NODE_ROWS + child * FAN_OUT)
-        while word:
-            row = lowest_one(word)
-            value = unpack(packed, width, first + row)
-            if len(table):
-                value = min(value, last)
-                kept |= ((table[value >> u64(6)] >> (value & u64(63))) & ONE) << row
-            else:
-                at = _first_reaching(highs, value)
-                kept |= u64(at < len(lows) and lows[at] <= value) << row
-            word &= word - ONE
-        words[child] = kept
-
-
-@kernel(
-    _WORDS, "uint64", _TREE, reads("uint64", 3), _WORDS, _WORDS, _WORDS, _WORDS, reads("int64"), writes("uint64", 2)
-)
-def narrow(
-    packed: Words,
-    width: Any,
-    bounds: Words,
-    nodes: Words,
-    leaves: Words,
-    lows: Words,
-    highs: Words,
-    table: Words,
-    numbers: Integers,
-    words: Words,
-) -> None:
-    """Clear the rows of a selection whose values lie in none of the ranges."""
-    found, inside, scratch = (
-        np.empty(FAN_OUT, np.uint64),
-        np.empty(FAN_OUT, np.uint64),
-        np.empty((3, FAN_OUT), np.uint64),
-    )
-    for at, number in enumerate(numbers):
-        least, most, own = bounds[number, 0], bounds[number, 1], words[at]
-        first = last = _first_reaching(highs, least)
-        if first < len(lows) and lows[first] <= least and most <= highs[first]:
-            continue
-        while last < len(lows) and lows[last] <= most and last - first <= _MOST_RANGES_BY_SLICES:
-            last += 1
-        rows = ZERO
-        for child in range(FAN_OUT):
-            rows += count_ones(own[child])
-            found[child] = ZERO
-        if last - first > _MOST_RANGES_BY_SLICES or rows < _FEWEST_ROWS_BY_SLICES:
-            _probe(packed, width, lows, highs, table, number, own)
-            continue
-        for which in range(first, last):
-            _copy(own, inside)
-            if lows[which] > least:
-                _at_least(packed, width, nodes[number], leaves, number, least ^ most, lows[which], inside, scratch)
-                _copy(scratch[0], inside)
-            if highs[which] < most:
-                _at_least(
-                    packed, width, nodes[number], leaves, number, least ^ most, highs[which] + ONE, inside, scratch
-                )
-                for child in range(FAN_OUT):
-                    inside[child] &= ~scratch[0, child]
-            for child in range(FAN_OUT):
-                found[child] |= inside[child]
-        _copy(found, own)

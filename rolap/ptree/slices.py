@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rolap.ptree import kernels
-from rolap.ptree.bits import Integers, Words
+from rolap.ptree import kernels, search
+from rolap.ptree.bits import WIDEST_UNALIGNED, Integers, Words
 from rolap.ptree.tree import PTree, check_size, checked_rows, count_nodes
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -77,6 +77,7 @@ class BitSlices:
             raise ValueError(f"The base {base} is above the least value, {least}.")
         base = least if base is None else base
         width = max(1, (most - base).bit_length())
+        width = width if width <= WIDEST_UNALIGNED else 64
         return BitSlices(len(column), base, width, *kernels.cut(column, base, width, max(0, min(depth, width))))
 
     @property
@@ -118,17 +119,17 @@ class Condition:
         self._lows = (np.maximum(ranges.lows[first:], slices.base) - slices.base).view(np.uint64)
         self._highs = (ranges.highs[first:] - slices.base).view(np.uint64)
         is_tabulated = len(self._lows) > _FEW_RANGES and self._highs[-1] < _LONGEST_TABLE
-        self._table = kernels.tabulate(self._lows, self._highs) if is_tabulated else self._lows[:0]
+        self._table = search.tabulate(self._lows, self._highs) if is_tabulated else self._lows[:0]
 
     def candidates(self, numbers: Integers) -> Integers:
         """Those of the nodes that may have a row that passes."""
-        kept: Integers = kernels.overlapping(self._slices.bounds, self._lows, self._highs, numbers)
+        kept: Integers = search.overlapping(self._slices.bounds, self._lows, self._highs, numbers)
         return kept
 
     def narrow(self, numbers: Integers, words: Words) -> None:
         """Clear the rows that fail in these nodes' plain words."""
         slices, ranges = self._slices, (self._lows, self._highs, self._table)
-        kernels.narrow(slices.packed, slices.width, slices.bounds, slices.nodes, slices.leaves, *ranges, numbers, words)
+        search.narrow(slices.packed, slices.width, slices.bounds, slices.nodes, slices.leaves, *ranges, numbers, words)
 
 
 def integers(values: ArrayLike) -> Integers:
