@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from duckdb.sqltypes import DuckDBPyType
 
-from rolap.explore.charts import Chart, Drawable
+from rolap.explore.charts import MOST_POINTS, Chart, Drawable
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
 from rolap.tokens import QUERY_STARTS, Token, find
@@ -28,6 +28,7 @@ Spelling = Callable[[str, DuckDBPyType], str]
 """Gives the SQL that makes text of a column, from the SQL for the column and its type."""
 
 _BATCH_ROWS = 2048
+_HTML_ROWS = 100
 
 
 def as_text(column: str, kind: DuckDBPyType) -> str:
@@ -93,13 +94,14 @@ class Result(Drawable):
         return self._reader.read(lambda relation: self._settled(relation).to_arrow_reader(batch_size))
 
     @contextmanager
-    def grid(self, spell: Spelling = as_text) -> Iterator[Grid]:
+    def grid(self, spell: Spelling = as_text, limit: int | None = None) -> Iterator[Grid]:
         """The rows as text, computed as they are read. The block must not run other statements on the connection."""
         executor = self._warehouse._executor
         connection = executor.session.connection
 
         def start(relation: DuckDBPyRelation) -> Grid:
-            texts = relation.project(", ".join(spell(f"#{at}", kind) for at, kind in enumerate(relation.types, 1)))
+            wanted = relation if limit is None else relation.limit(limit)
+            texts = wanted.project(", ".join(spell(f"#{at}", kind) for at, kind in enumerate(relation.types, 1)))
             # Only execute() streams rows without the cost of importing pyarrow, and it can't see bound parameters.
             if self._is_rewritten or connection.extract_statements(texts.sql_query())[0].named_parameters:
                 rows = texts.iter_rows()
@@ -115,7 +117,7 @@ class Result(Drawable):
 
     def chart(self, value: str | None = None) -> Chart:
         """A column of numbers (by default the last), labelled by the columns that tell the rows apart."""
-        with self.grid() as grid:
+        with self.grid(limit=MOST_POINTS + 1) as grid:
             return Chart.of(grid, value)
 
     def __iter__(self) -> Iterator[Row]:
@@ -128,8 +130,8 @@ class Result(Drawable):
     def _repr_html_(self) -> str | None:
         if not self.columns:
             return None
-        with self.grid() as grid:
-            return html(grid)
+        with self.grid(limit=_HTML_ROWS + 1) as grid:
+            return html(grid, _HTML_ROWS)
 
     def __str__(self) -> str:
         return self._reader.read(str) if self.columns else ""

@@ -1,5 +1,7 @@
 """The `rolap` command. Exit status: 0 done, 1 failed, 2 wrong usage, 130 interrupted."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -33,6 +35,9 @@ class _Commands(click.Group):
         return getattr(import_module(_COMMANDS[cmd_name]), cmd_name) if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports make many objects and no garbage. Searching them for some, then and at exit, takes 35 ms.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             super().invoke(ctx)
             sys.stdout.flush()

@@ -1,9 +1,13 @@
 """What the commands share: opening the warehouse, and talking to the user."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Any, TypeVar
 
 import click
@@ -12,7 +16,6 @@ import rolap
 from rolap.errors import is_interrupt
 from rolap.explore.text import harmless
 from rolap.progress import Progress, silent
-from rolap.tokens import split, tokenize
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,9 +37,21 @@ def open_warehouse(
     path: Path, wait: float, read_only: bool = False, must_exist: bool = True
 ) -> Iterator[rolap.Warehouse]:
     """Connect for the length of a command. With `must_exist`, a mistyped name is an error and not a new file."""
-    if must_exist and not path.expanduser().exists():
+    from rolap.store.database import opened
+
+    file = None if str(path) == ":memory:" else path.expanduser().resolve()
+    if must_exist and not (file and file.exists()):
         raise rolap.OpenError(f"There is no file {path}.")
-    with rolap.connect(str(path), read_only=read_only, wait=wait) as db:
+    # DuckDB opens the file on one core while Python imports the engine on another; connect() then finds it open.
+    engine = Thread(target=import_module, args=["rolap.warehouse"])
+    engine.start()
+    try:
+        with opened(file, read_only, wait, {}) if file else nullcontext():
+            engine.join()
+            db = rolap.connect(file, read_only=read_only)
+    finally:
+        engine.join()
+    with db:
         yield db
 
 
@@ -92,4 +107,6 @@ def split_commas(text: str) -> list[str]:
     >>> split_commas("revenue, corr(price, quantity)")
     ['revenue', 'corr(price, quantity)']
     """
+    from rolap.tokens import split, tokenize
+
     return [text[part[0].start : part[-1].end] for part in split(tokenize(text), ",") if part]

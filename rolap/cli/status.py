@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from rolap.cli.common import open_warehouse, show, warehouse_argument
 from rolap.explore.text import harmless
-from rolap.reports import AggregateStatus, CubeStatus, Miss, Status, plural
+from rolap.reports import AggregateStatus, CubeStatus, IndexStatus, Miss, Status, plural
 
 
 @click.command()
@@ -27,8 +27,8 @@ def status(path: Path, wait: float, mode: str) -> None:
 
 
 def describe(report: Status) -> str:
-    misses = [_section("The costliest queries that no aggregate answered", map(_miss, report.misses))]
-    return "\n\n".join([describe_cubes(report), describe_aggregates(report), *(misses if report.misses else [])])
+    misses = _section("The costliest queries that the base tables answered", map(_miss, report.misses))
+    return "\n\n".join([describe_cubes(report), describe_aggregates(report), *([misses] if report.misses else [])])
 
 
 def describe_cubes(report: Status) -> str:
@@ -36,9 +36,9 @@ def describe_cubes(report: Status) -> str:
 
 
 def describe_aggregates(report: Status) -> str:
-    if not report.aggregates:
-        return "No aggregates. `rolap materialize` chooses and builds some."
-    return _section("Aggregates", map(_aggregate, report.aggregates))
+    none = "No aggregates. `rolap materialize` chooses and builds some."
+    aggregates = _section("Aggregates", map(_derived, report.aggregates)) if report.aggregates else none
+    return f"{aggregates}\n\n{_section('Indexes', map(_derived, report.indexes))}" if report.indexes else aggregates
 
 
 def _section(title: str, items: Iterable[list[str]]) -> str:
@@ -55,12 +55,13 @@ def _cube(cube: CubeStatus) -> list[str]:
     ]
 
 
-def _aggregate(aggregate: AggregateStatus) -> list[str]:
-    size = f"{plural(aggregate.rows, 'row')}, {decimal(aggregate.bytes)}"
+def _derived(item: AggregateStatus | IndexStatus) -> list[str]:
+    size = f"{plural(item.rows, 'row')}, {decimal(item.bytes)}"
+    word, names = ("by", item.levels) if isinstance(item, AggregateStatus) else ("with", item.columns)
     return [
-        f"{aggregate.name}: {aggregate.freshness}, {size}, used {plural(aggregate.uses, 'time')}",
-        f"{aggregate.fact} by {', '.join(aggregate.levels) or 'nothing'}",
-        *([aggregate.reason] if aggregate.reason else []),
+        f"{item.name}: {item.freshness}, {size}, used {plural(item.uses, 'time')}",
+        f"{item.fact} {word} {', '.join(names) or 'nothing'}",
+        *([item.reason] if item.reason else []),
     ]
 
 

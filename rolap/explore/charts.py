@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["bar", "line", "heatmap"]
 
-_MOST_POINTS = 20_000
+MOST_POINTS = 20_000
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -74,12 +74,14 @@ class Chart:
 
         `dimensions` says which of the first columns belong together on an axis. Without it, each has its own.
         """
-        rows = [row for row in islice(grid.rows, _MOST_POINTS + 1) if not is_total(row)]
-        if len(rows) > _MOST_POINTS:
-            raise ChartError(f"A chart takes at most {_MOST_POINTS:,} rows. Group by less, or keep the top ones.")
+        rows = list(islice(grid.rows, MOST_POINTS + 1))
+        if len(rows) > MOST_POINTS:
+            raise ChartError(f"A chart takes at most {MOST_POINTS:,} rows. Group by less, or keep the top ones.")
+        rows = [row for row in rows if not is_total(row)]
         drawn = _value_column(grid, value)
         labels = _label_columns(grid, rows, drawn) if dimensions is None else range(len(dimensions))
-        axes = [list(run) for _, run in groupby(labels, key=None if dimensions is None else dimensions.__getitem__)]
+        runs = groupby(labels, key=None if dimensions is None else dimensions.__getitem__)
+        axes = [_needed(list(run), rows) for _, run in runs]
         return Chart(
             harmless(grid.columns[drawn]),
             [
@@ -148,7 +150,19 @@ def _label_columns(grid: Grid, rows: Sequence[Cells], drawn: int) -> list[int]:
     """The columns of text, and the first columns of numbers that it takes to tell the rows apart, such as a year."""
     labels = [at for at, numeric in enumerate(grid.numeric) if not numeric]
     for at in range(drawn):
-        is_enough = labels and len({tuple(row[known] for known in labels) for row in rows}) == len(rows)
-        if at not in labels and not is_enough:
+        if at not in labels and not (labels and _count_distinct(labels, rows) == len(rows)):
             labels.append(at)
     return sorted(labels)
+
+
+def _needed(columns: list[int], rows: Sequence[Cells]) -> list[int]:
+    """A level, and the ancestors that its members need to be told apart: a month's year, but not its quarter."""
+    for ancestor in reversed(columns[:-1]):
+        fewer = [at for at in columns if at != ancestor]
+        if _count_distinct(fewer, rows) == _count_distinct(columns, rows):
+            columns = fewer
+    return columns
+
+
+def _count_distinct(columns: Sequence[int], rows: Sequence[Cells]) -> int:
+    return len({tuple(row[at] for at in columns) for row in rows})

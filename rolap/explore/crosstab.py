@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rolap.errors import ModelError
-from rolap.explore.charts import Chart, Drawable
-from rolap.explore.grid import TOTAL, Cells, Grid, box, html, is_numeric, shown
+from rolap.explore.charts import Chart, Drawable, label
+from rolap.explore.grid import TOTAL, Cells, Grid, box, html, is_numeric
 from rolap.explore.star import Measure, headings
 from rolap.model import Level
 from rolap.plan import Route, Source
@@ -47,7 +47,7 @@ class CrossTab(Drawable):
             for row in rows
             for heading, cell in zip(self.grid.columns[depth:-1], row[depth:-1], strict=True)
         ]
-        names = [*self.row_levels, " ".join(self.column_levels), self.measure]
+        names = [*self.row_levels, ", ".join(self.column_levels), self.measure]
         numeric = [*self.grid.numeric[:depth], False, self.grid.numeric[-1]]
         return Chart.of(Grid(names, numeric, points), dimensions=[*["rows"] * depth, "columns"])
 
@@ -91,7 +91,7 @@ def cross_tabulate(view: View, level: Level, measure: Measure, route: Route) -> 
         return [*labels, *(groups[r, c].texts[-2] if (r, c) in groups else "" for c in [*columns, 1])]
 
     names, types = headings([*down, *across], [measure]), result.types
-    top = [" ".join(map(shown, groups[1, c].texts[len(down) : -2])) for c in columns]
+    top = [label(groups[1, c].texts[len(down) : -2]) for c in columns]
     numeric = [*map(is_numeric, types[: len(down)]), *[is_numeric(types[size - 2])] * (len(columns) + 1)]
     return CrossTab(
         measure=measure.name,

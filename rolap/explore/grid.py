@@ -79,7 +79,7 @@ def box(grid: Grid, room: int | None = None, styled: bool = False) -> Iterator[s
     yield rule("└", "┴", "┘")
 
 
-def html(grid: Grid, most_rows: int = 100) -> str:
+def html(grid: Grid, most_rows: int) -> str:
     """A table in which every name and value is only text."""
     from html import escape
 

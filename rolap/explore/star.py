@@ -141,5 +141,5 @@ def value_sql(value: object) -> str:
         return literal(value)
     try:
         return str(duckdb.ConstantExpression(value))
-    except duckdb.Error as error:
+    except (duckdb.Error, TypeError) as error:
         raise ModelError(f"SQL has no value for {value!r}.") from error

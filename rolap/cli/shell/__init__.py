@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from rolap import Warehouse
+import rolap
 from rolap.cli.common import open_warehouse, tell, warehouse_argument
 from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.output import Output
@@ -55,7 +55,7 @@ def shell(
     return None
 
 
-def interact(db: Warehouse, path: Path, mode: str = "box") -> None:
+def interact(db: "rolap.Warehouse", path: Path, mode: str = "box") -> None:
     from rolap.cli.shell.prompt import converse  # prompt-toolkit is slow to import
 
     with suppress(Quit):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rolap import Error, QueryError, Result, Source, Warehouse
+from rolap import Error, QueryError, Source
 from rolap.cli.common import explain_error, tell, was_interrupted
 from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.output import Output, Tally
@@ -20,11 +20,12 @@ from rolap.explore.charts import Chart
 from rolap.explore.grid import Grid
 from rolap.plan import Route
 from rolap.reports import plural
-from rolap.result import Spelling, as_text, is_query, returns_rows
+from rolap.result import Result, Spelling, as_text, is_query, returns_rows
 from rolap.tokens import find, tokenize
 
 if TYPE_CHECKING:
     from rolap.explore.view import View
+    from rolap.warehouse import Warehouse
 
 
 class Quit(Exception):
@@ -76,14 +77,22 @@ class Shell:
 
     @contextmanager
     def rows(self, sql: str, spell: Spelling = as_text, label_totals: bool = True) -> Iterator[tuple[Result, Grid]]:
+        """A query's rows. If the form of it that marks subtotals fails, the user's own text decides."""
         with ExitStack() as stack:
-            marked = mark(sql) if label_totals else None
-            if marked and self._binds(marked.sql):
-                result = self.db.sql(marked.sql, route=self.route)
-                yield result, marked.label(stack.enter_context(result.grid(spell)))
-            else:
+
+            def start(sql: str) -> tuple[Result, Grid]:
                 result = self.db.sql(sql, route=self.route)
-                yield result, stack.enter_context(result.grid(spell))
+                return result, stack.enter_context(result.grid(spell))
+
+            started = None
+            if marked := label_totals and mark(sql):
+                try:
+                    result, grid = start(marked.sql)
+                    started = result, marked.label(grid)
+                except QueryError as error:
+                    if was_interrupted(error) or not self._can_retry():
+                        raise
+            yield started or start(sql)
 
     def show(self, grid: Grid, sources: list[Source], began: float) -> None:
         started = time.perf_counter()
@@ -131,13 +140,11 @@ class Shell:
                 self.show(grid, result.sources, began)
         return None
 
-    def _binds(self, sql: str) -> bool:
-        """Whether DuckDB accepts a query. Nothing runs, so a refusal can't fail the user's transaction."""
+    def _can_retry(self) -> bool:
+        """False once an error has failed the user's transaction."""
         try:
-            self.db.explain(sql, route=self.route)
-        except QueryError as error:
-            if was_interrupted(error):
-                raise
+            self.db.sql("SELECT 1").fetchall()
+        except QueryError:
             return False
         return True
 
