@@ -85,13 +85,14 @@ class Loader:
             return Loaded(str(self._target.name), skipped=self._skipped, notes=self._notes)
         # Wrong names are wrong however much is read, so they are reported at once.
         match_feeds(feeds, self._target, self._options, self._session.connection)
-        if not (self._is_shared or self._rejects or self._options.mode == "upsert"):
+        is_hopeful = not (self._is_shared or self._rejects or self._options.mode == "upsert")
+        if is_hopeful:
             with suppress(LoadError, *_BAD_DATA):
                 return self._write(*self._plan(feeds, _SAMPLE_ROWS), rejected=[0] * len(feeds))
-        self._progress("Checking every row", 0)
-        plan, key = self._plan([feed.recheck() if feed.recheck else feed for feed in feeds], None)
+        self._progress("Checking every row", 0.1)
+        feeds = [feed.recheck() if feed.recheck else feed for feed in feeds]
         try:
-            return self._write(plan, key, self._check(plan, key))
+            return self._write(*self._checked_plan(feeds, tries_sample=not is_hopeful))
         except duckdb.Error as error:
             if is_interrupt(error):
                 raise
@@ -151,6 +152,16 @@ class Loader:
             except duckdb.Error as error:
                 raise LoadError(f"--replace-where: {first_line(error)}.") from error
         return plan, key
+
+    def _checked_plan(self, feeds: Sequence[Feed], tries_sample: bool) -> tuple[Plan, list[str], list[int]]:
+        """Planning from all rows is slow, and needless if they all fit the plan from the first."""
+        if tries_sample:
+            with suppress(LoadError):
+                plan, key = self._plan(feeds, _SAMPLE_ROWS)
+                if not any(rejected := self._check(plan, key)):
+                    return plan, key, rejected
+        plan, key = self._plan(feeds, None)
+        return plan, key, self._check(plan, key)
 
     def _key(self, columns: Sequence[str]) -> list[str]:
         if self._options.mode != "upsert":

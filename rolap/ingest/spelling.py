@@ -113,24 +113,27 @@ def survey(
     given = (
         f"WHEN {formatted_date('v', [options.date_format])} NOT NULL THEN 'formatted'" if options.date_format else ""
     )
+    whole = "" if given else r"-?[1-9]\d{0,17}|0"  # with a format, 20260131 may be a date
     found = connection.execute(
         rf"""
         WITH cells AS (
             SELECT unnest(range({len(fields)})) AS field, unnest([{values}]) AS v, {LINE} AS line FROM ({rows})
+        ), alike AS (  -- the patterns are slow, so each value meets them once, and whole numbers once for each length
+            SELECT field, is_whole, count(*) AS times, min(line) AS first_line, arg_min(v, line) AS example
+            FROM (SELECT *, regexp_full_match(v, {literal(whole)}) AS is_whole FROM cells WHERE v <> '')
+            GROUP BY field, is_whole, strlen(v), CASE WHEN NOT is_whole THEN v END
         ), bared AS (
-            SELECT *, regexp_full_match(v, '-?[1-9]\d{{0,17}}|0') AS is_whole,
-                CASE WHEN is_whole THEN v ELSE {_bare("v")} END AS n
-            FROM cells WHERE v <> ''
+            SELECT field, is_whole, times, first_line AS line, example AS v, {_bare("example")} AS n FROM alike
         ), formed AS (
             SELECT *, CASE {given} WHEN is_whole THEN 'whole'
                 WHEN lower(v) IN ('true', 'false') THEN 'boolean' WHEN NOT regexp_matches(v, '\d') THEN 'text'
                 WHEN regexp_full_match(v, '\+[\d ]{{7,}}') THEN 'code'
                 {_cases("v", _DATE_FORMS)} {_cases("n", _NUMBER_FORMS)} ELSE 'text' END AS form,
-                CASE WHEN is_whole THEN '' ELSE regexp_extract(n, '[.,](\d+)$', 1) END AS fraction
+                regexp_extract(n, '[.,](\d+)$', 1) AS fraction
             FROM bared
         )
-        SELECT field, form, count(*), min(line), arg_min(v, line),
-            max(CASE WHEN is_whole THEN strlen(v) ELSE strlen(regexp_replace(n, '^[0.,]+|\D', '', 'g')) END),
+        SELECT field, form, sum(times), min(line), arg_min(v, line),
+            max(strlen(regexp_replace(n, '^[0.,]+|\D', '', 'g'))),
             max(strlen(fraction)), bool_or(fraction <> repeat('0', strlen(fraction))),
             min(CASE WHEN n <> v THEN nullif(regexp_extract(v, {literal(CURRENCY)}), '') END),
             bool_or(v NOT IN (n, '-' || n, '+' || n)), bool_or(contains(v, ':')),

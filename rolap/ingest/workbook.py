@@ -63,7 +63,7 @@ def _read(name: str, path: Path, wanted: str | None) -> tuple[str, list[str], li
         for sheet in sheets.values():
             sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
         title = _choose_sheet(name, sheets, wanted)
-        rows, unset = [], set()
+        rows, unset = [], set[str]()
         for line, cells in enumerate(sheets[title].iter_rows(), 1):
             rows.append(Row(line, [_text(cell) for cell in cells]))
             unset.update(cell.coordinate for cell in cells if _may_lack_result(cell))
