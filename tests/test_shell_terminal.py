@@ -126,7 +126,7 @@ def test_the_demo_opens_the_shell_and_history_is_kept(tmp_path):
         ("SELECT m.| FROM sales s JOIN market AS m USING (market_id)", "market_id"),
         ("SELECT c.n| FROM main.customer c; SELECT 1 FROM product c", "name"),
         ("SELECT sta| FROM market", "state"),
-        ('SELECT "ye| FROM time', '"year"'),
+        ('SELECT "ye| FROM time', "year"),
         ("SELECT approx_count|", "approx_count_distinct("),
         ("SELEC|", "SELECT"),
         ("SELECT 'sa|", None),

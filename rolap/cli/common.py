@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 from typing import Any, TypeVar
 
 import click
@@ -51,8 +53,34 @@ def open_warehouse(
             db = rolap.connect(file, read_only=read_only)
     finally:
         engine.join()
-    with db:
+    with db, interruptible(db):
         yield db
+
+
+@contextmanager
+def interruptible(db: rolap.Warehouse) -> Iterator[None]:
+    """Let Ctrl-C stop a statement at once. Python's handler waits for DuckDB to look up, which may take minutes."""
+    if current_thread() is not main_thread() or os.name != "posix":
+        yield
+        return
+    signals, doorbell = os.pipe()
+    os.set_blocking(doorbell, False)
+
+    def watch() -> None:
+        while numbers := os.read(signals, 64):
+            if signal.SIGINT in numbers:
+                db.interrupt()
+
+    watcher = Thread(target=watch, daemon=True)
+    watcher.start()
+    previous = signal.set_wakeup_fd(doorbell)
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(previous)
+        os.close(doorbell)
+        watcher.join()
+        os.close(signals)
 
 
 @contextmanager

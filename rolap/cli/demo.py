@@ -63,7 +63,7 @@ def _require_new(path: Path) -> None:
 
 
 def _build(path: Path, rows: int) -> None:
-    with rolap.connect(path) as db:
+    with open_warehouse(path, wait=0, must_exist=False) as db:
         with progress_bar() as progress:
             grocery.generate(db.sql, rows, progress=progress)
         tell(f"Generated {rows:,} rows of sales, with their markets, products, days and customers.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import duckdb
@@ -127,7 +127,7 @@ def headings(levels: Sequence[Level], measures: Iterable[Measure]) -> list[str]:
 
 def name_sql(name: str) -> str:
     """A name, in quotes only if it needs them."""
-    is_plain = name.isascii() and name.isidentifier() and duckdb.tokenize(name) == [(0, duckdb.token_type.identifier)]
+    is_plain = name.isascii() and name.isidentifier() and fold(name) not in _reserved_words()
     return name if is_plain else quote(name)
 
 
@@ -143,3 +143,10 @@ def value_sql(value: object) -> str:
         return str(duckdb.ConstantExpression(value))
     except (duckdb.Error, TypeError) as error:
         raise ModelError(f"SQL has no value for {value!r}.") from error
+
+
+@cache
+def _reserved_words() -> set[str]:
+    sql = "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category NOT IN ('unreserved', 'column_name')"
+    with duckdb.connect() as connection:
+        return {word for (word,) in connection.execute(sql).fetchall()}

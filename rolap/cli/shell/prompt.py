@@ -19,7 +19,7 @@ from prompt_toolkit.lexers import Lexer
 from prompt_toolkit.styles import Style
 from prompt_toolkit.validation import Validator
 
-from rolap.cli.common import tell, was_interrupted
+from rolap.cli.common import interruptible, tell, was_interrupted
 from rolap.cli.shell.completion import ShellCompleter
 from rolap.cli.shell.script import entries, is_complete
 from rolap.cli.shell.session import Shell
@@ -65,7 +65,8 @@ def converse(shell: Shell, name: str) -> None:
         except EOFError:
             return
         try:
-            shell.run(io.StringIO(text))
+            with interruptible(shell.db):  # anew, because the prompt takes the signals over
+                shell.run(io.StringIO(text))
         except (KeyboardInterrupt, Exception) as error:
             if not (was_interrupted(error) or isinstance(error, Error)):
                 raise
