@@ -14,7 +14,6 @@ from duckdb.sqltypes import DuckDBPyType
 from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import Error, QueryError, is_interrupt
-from rolap.index import cost
 from rolap.plan import Plan, Refused, Route, Source
 from rolap.planner import Planned, Planner
 from rolap.query.refusal import Refusal
@@ -223,8 +222,8 @@ class _Query:
                 asked = [block._replace(aggregate=None) for block in asked]
             seconds = time.perf_counter() - began
             self._executor.session.database.history.record(asked, seconds)
-            if self._planned.rewrite.waits:
-                cost.note_waited(seconds)
+            if wait := self._planned.rewrite.wait:
+                wait.add(seconds)
             return value
 
     def _run(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
@@ -244,7 +243,7 @@ class _Query:
             except duckdb.Error as error:
                 if is_interrupt(error) or session.in_transaction:
                     raise
-            except (Refusal, MemoryError):
+            except Refusal:
                 pass  # an index's file has gone since it was planned, or its rows don't fit
             self._fell_back = True
         return take(self._own_text(start))

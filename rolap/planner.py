@@ -11,7 +11,7 @@ import duckdb
 
 from rolap.aggregates.state import State
 from rolap.errors import is_interrupt
-from rolap.index import cost
+from rolap.index.cost import Wait
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder, fill
 from rolap.query.refusal import Refusal
@@ -95,13 +95,15 @@ class Planner:
     def _rewrite(
         self, state: State, text: Text, parameters: Mapping[str, Any], route: Route, with_indexes: bool
     ) -> Rewrite:
-        key = (text.shape, route, with_indexes, cost.can_start(), *parameters)
+        key = (text.shape, route, with_indexes, *parameters)
 
         def constant(slot: str) -> str:
             return repr(parameters.get(slot[1:])) if slot[0] == "$" else text.literals[int(slot)]
 
         for pins, known in self._plans.get(key, ()):
             if all(constant(slot) == value for slot, value in pins.items()):
+                if known.wait and known.wait.is_over:
+                    break
                 return known
 
         binder = Binder(self._session.catalog, text.literals, parameters)
@@ -122,4 +124,4 @@ def _without_indexes(other: Rewrite, declined: Rewrite, block: int, error: Excep
         no = Refused(join.current.index.subject, reason if at == block else f"it is not used for block {block + 1}")
         if at < len(sources):
             sources[at] = replace(sources[at], refusals=(*sources[at].refusals, no))
-    return replace(other, sources=sources, waits=isinstance(error, cost.Wait))
+    return replace(other, sources=sources, wait=error if isinstance(error, Wait) else None)

@@ -13,7 +13,7 @@ from rolap.catalog import TableName
 from rolap.cubes import known_facts
 from rolap.errors import is_interrupt
 from rolap.index.choose import choose_index
-from rolap.index.cost import Rival
+from rolap.index.cost import Rival, Wait
 from rolap.index.description import subject_of
 from rolap.index.listing import Listing
 from rolap.index.memory import thread_count
@@ -46,7 +46,7 @@ class Rewrite:
     problem: str | None = None  # the last reason for which a block, or all, could not be read as a star query
     only_reads: bool = False  # it binds, and calls nothing volatile
     joins: dict[int, StarJoin] = field(default_factory=dict)  # by block; each must run before the template does
-    waits: bool = False  # an index was passed over only for work that is done once
+    wait: Wait | None = None  # if an index was passed over only for work that is done once
 
 
 def rewrite(text: Text, route: Route, state: State, binder: Binder, with_indexes: bool = True) -> Rewrite:
@@ -173,7 +173,7 @@ class _Rewriter:
         name, groups_rows = f'"rolap index scan {number + 1}"', not isinstance(block, Listing)
         found = choose_index(block.query, self.state, self.binder, name, groups_rows, rival)
         reasons |= found.reasons
-        self.result.waits |= found.waits
+        self.result.wait = self.result.wait or found.wait
         if not (found.join and found.answer):
             return None
         if other:

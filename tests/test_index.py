@@ -155,8 +155,9 @@ def test_auto_goes_by_cost(shared: Twin, monkeypatch: pytest.MonkeyPatch) -> Non
     assert "too little to read" in str(shared.db.explain(selective))
 
     # As if the table were large, so that the fixed costs don't count.
-    for name in ("_STATEMENT", "_INDEX_STATEMENTS", "_MEMBER"):
+    for name in ("_STATEMENT", "_INDEX_STATEMENTS"):
         monkeypatch.setattr(cost, name, 0)
+    monkeypatch.setattr("rolap.index.join.MEMBER_VALUE", 0)
     shared.check(f"{selective} ORDER BY 1", route="auto", source="index")
     listing = "SELECT id, paid, qty FROM sales WHERE qty > {} AND gift ORDER BY id"
     shared.check(listing.format(15), route="auto", source="index")
@@ -167,9 +168,9 @@ def test_auto_loads_the_kernels_once_that_pays(shared: Twin, monkeypatch: pytest
     monkeypatch.setattr(cost, "_INDEX_STATEMENTS", 0)
     monkeypatch.setattr(cost, "_STATEMENT", 0)
     monkeypatch.setattr(cost, "_KERNELS", "a module that is not loaded")
-    monkeypatch.setattr(cost._Patience, "seconds", cost.STARTUP - 1e-6)
+    monkeypatch.setitem(cost._waited, "a module that is not loaded", cost.STARTUP - 1e-6)
     sql = "SELECT sum(paid) FROM sales WHERE qty = 3 AND gift AND channel = 'web'"
 
-    assert "loading its kernels" in str(shared.db.explain(sql))
+    assert "load its kernels" in str(shared.db.explain(sql))
     shared.db.sql(sql).fetchall()
-    assert "loading its kernels" not in str(shared.db.explain(sql))
+    assert "load its kernels" not in str(shared.db.explain(sql))

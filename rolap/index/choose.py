@@ -9,10 +9,10 @@ import duckdb
 
 from rolap.aggregates.state import State
 from rolap.errors import is_interrupt
-from rolap.index.cost import Rival, Wait
+from rolap.index.cost import LOGGED_ROW, Rival, Wait
 from rolap.index.description import Index
 from rolap.index.freshness import pending_changes
-from rolap.index.memory import keep
+from rolap.index.memory import is_kept, keep
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
 from rolap.query.refusal import Refusal
@@ -27,7 +27,7 @@ class IndexChoice:
     join: StarJoin | None = None
     answer: Answer | None = None
     reasons: dict[str, str] = field(default_factory=dict)
-    waits: bool = False
+    wait: Wait | None = None
 
 
 def choose_index(
@@ -41,7 +41,8 @@ def choose_index(
                 choice.join, choice.answer = _plan(index, query, state, binder, name, groups_rows, rival)
             except Refusal as refusal:
                 choice.reasons[index.subject] = str(refusal)
-                choice.waits |= isinstance(refusal, Wait)
+                # A plan outlives its caller, whom a traceback would keep alive.
+                choice.wait = refusal.with_traceback(None) if isinstance(refusal, Wait) else choice.wait
     return choice
 
 
@@ -49,8 +50,10 @@ def _plan(
     index: Index, query: StarQuery, state: State, binder: Binder, name: str, groups_rows: bool, rival: Rival | None
 ) -> tuple[StarJoin, Answer]:
     if rival:
-        rival.check_at_all()
-    keep(state, index, pending_changes, index, state)  # a stale index is not worth loading the kernels for
+        rival.check_at_all(query)
+    changes = keep(state, index, pending_changes, index, state)  # a stale index is not worth loading the kernels for
+    if rival and not is_kept(state, (index, "current")):
+        rival.check_once("find the changed rows", (index.name, state.version), changes.logged * LOGGED_ROW)
     from rolap.index.current import current_of
     from rolap.index.match import IndexMatch
 

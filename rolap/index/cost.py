@@ -23,29 +23,31 @@ STARTUP = 0.7
 _STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
 _TABLE_VALUE, _TABLE_JOIN, _TABLE_KEY, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 3e-9, 10e-9
 _SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.5e-9, 1.2e-9, 0.9e-9
-_HANDED_VALUE, _MEMBER = 6e-9, 60e-9  # these hardly gain from more cores
+_HANDED_VALUE, MEMBER_VALUE, LOGGED_ROW = 6e-9, 55e-9, 4e-6  # these hardly gain from more cores
 _KERNELS = "rolap.index.kernels"
 _MANY_RANGES = 64
+_MOST_WAITS = 1000
 _NODE_ROWS = 4096
 _ADVICE = 'route="index" uses it'
+_waited: dict[object, float] = {}  # by the work that was put off
 
 
 class Wait(Refusal):
-    """The index would be quicker, but for work that is done once."""
+    """The index might be quicker, but for some work that is done once."""
 
+    def __init__(self, reason: str, work: object, seconds: float) -> None:
+        super().__init__(reason)
+        self._work, self._seconds = work, seconds
 
-class _Patience:
-    """The time that this process has spent on queries that were told to wait."""
+    def add(self, seconds: float) -> None:
+        """Count the time of a query that went without the index."""
+        if len(_waited) > _MOST_WAITS:
+            _waited.clear()
+        _waited[self._work] = _waited.get(self._work, 0) + seconds
 
-    seconds = 0.0
-
-
-def note_waited(seconds: float) -> None:
-    _Patience.seconds += seconds
-
-
-def can_start() -> bool:
-    return _KERNELS in sys.modules or _Patience.seconds >= STARTUP
+    @property
+    def is_over(self) -> bool:
+        return _waited.get(self._work, 0) >= self._seconds or (self._work == _KERNELS and _KERNELS in sys.modules)
 
 
 @dataclass(frozen=True)
@@ -73,21 +75,20 @@ class Rival:
     def seconds(self) -> float:
         return self.fixed + self.per_share
 
-    def check_at_all(self) -> None:
+    def check_at_all(self, query: StarQuery) -> None:
         """Raise Refusal if the index can't win, whatever the filters select."""
         if self.seconds < 2 * _INDEX_STATEMENTS + self.fixed * bool(self.per_share):
             raise Refusal(f"there is too little to read for it to beat {self.name}; {_ADVICE}")
-        if not can_start() and self.seconds < STARTUP:
-            raise Wait(
-                f"loading its kernels takes {STARTUP} s, so it waits until queries have taken as long; {_ADVICE}"
-            )
+        if not (query.filters or query.groups or query.joins):
+            raise Refusal(f"with nothing to filter, join or group, it would not beat {self.name}; {_ADVICE}")
+        self.check_once("load its kernels", _KERNELS, STARTUP)
 
-    def check_levels(self, members: int) -> None:
-        seconds = members * _MEMBER
-        if seconds > self.seconds:
-            if _Patience.seconds < seconds:
-                raise Wait(f"reading the dimensions first would take longer than {self.name} this once; {_ADVICE}")
-            _Patience.seconds -= seconds
+    def check_once(self, doing: str, work: object, seconds: float) -> None:
+        """Raise Wait unless some work that later queries can reuse is small, or has been waited for."""
+        reason = f"it would first have to {doing}, which waits until queries like this have taken {seconds:.2f} s"
+        wait = Wait(f"{reason}; {_ADVICE}", work, seconds)
+        if seconds > self.seconds and not wait.is_over:
+            raise wait
 
     def check(self, scan: Scan) -> None:
         """Raise Refusal unless the scan is likely to be quicker."""

@@ -22,6 +22,7 @@ from rolap.quoting import quote
 from rolap.store.seals import SIGN, Changes
 from rolap.store.session import Session
 
+_MOST_STRUCK_OUT = 500_000
 _MIXER = -0x61C8_8646_80B5_83EB  # 2^64 over the golden ratio
 
 
@@ -63,6 +64,8 @@ def _with_log(session: Session, current: Current, changes: Changes) -> Current:
     came, went = (f"(SELECT unnest(range({sign}{SIGN})) AS {SIGN}, {names} FROM {netted})" for sign in "+-")
     ((came_rows, went_rows),) = session.rows(f"SELECT (SELECT count(*) FROM {came}), (SELECT count(*) FROM {went})")
     segments = current.segments
+    if went_rows > _MOST_STRUCK_OUT:
+        raise Refusal(f"it is stale, because too much of {index.fact} has changed to merge; refresh it")
     if went_rows:
         batches = list(encode(session, index.fields, went))
         columns = [np.concatenate(arrays).astype(np.int64) for arrays in zip(*batches, strict=True)]

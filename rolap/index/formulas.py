@@ -99,7 +99,7 @@ def _exact(apply: Callable[[Any, Any], Any], left: Formula, right: Formula, kind
         corners = [apply(*pair) for pair in product(left.extent, right.extent)]
         least, most = limits_of(kind)
         values = [*corners, *left.extent, *right.extent]
-        if max(least, -(10**DIGITS)) <= min(values) and max(values) <= min(most, 10**DIGITS):
+        if least <= min(values) and max(values) <= most and max(map(abs, values)) < 10**DIGITS:
             return _combined(apply, left, right, (min(corners), max(corners)), scale)
     raise Refusal("the arithmetic could overflow")
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from rolap.aggregates.state import State
 from rolap.index.bounds import ranges_for
 from rolap.index.carriers import Flags
-from rolap.index.cost import Rival
+from rolap.index.cost import MEMBER_VALUE, Rival
 from rolap.index.current import Current
 from rolap.index.levels import ENTRY, Axis, Labels, Level, identity
 from rolap.index.memory import is_kept, keep, thread_count
@@ -19,6 +19,7 @@ from rolap.index.scan import Grouping, Measure, Scan
 from rolap.index.selection import Selection
 from rolap.ptree import Ranges
 from rolap.query.binder import Binder, fill
+from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
 from rolap.store.session import Session
 
@@ -81,7 +82,10 @@ class StarJoin:
     @contextmanager
     def run(self, scan: Scan, session: Session) -> Iterator[str]:
         """A subquery of the scan's rows. Raises Refusal."""
-        self._outlet.rows = scan.run()
+        try:
+            self._outlet.rows = scan.run()
+        except (MemoryError, IndexError, pa.ArrowException) as error:
+            raise Refusal(f"its rows could not be gathered ({error!r})") from error
         try:
             if self._source is None:
                 self._source = session.connection.from_arrow(self._outlet)
@@ -96,8 +100,9 @@ class _Levels:
     def __init__(self, state: State, arms: Sequence[Arm], rival: Rival | None) -> None:
         session, keys = state.session, [identity(arm.axis, state) for arm in arms]
         if rival:
-            missing = (arm.axis for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key))
-            rival.check_levels(sum(axis.field.most for axis in missing))
+            missing = {key: arm.axis for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key)}
+            values = sum(axis.field.most * max(1, len(axis.attributes)) for axis in missing.values())
+            rival.check_once("read the dimensions", frozenset(missing), values * MEMBER_VALUE)
         self.each = [keep(session.catalog, key, Level, session, arm.axis) for arm, key in zip(arms, keys, strict=True)]
         self.labels: list[Labels | None] = []
         self._spans: list[slice] = []  # all the levels' entries are numbered in one series

@@ -22,7 +22,8 @@ from rolap.index.carriers import BIGINT, carrier_for, inbound, outbound, raw
 from rolap.index.description import CODE, Field
 from rolap.index.encoding import group_exactly
 from rolap.ptree.bits import Integers, Rows
-from rolap.query.joins import base_tables, star_sql, where
+from rolap.query.binder import Binder
+from rolap.query.joins import base_tables, group_by, star_sql, where
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Table
 from rolap.quoting import quote
@@ -67,7 +68,7 @@ class Level:
         grouped = session.connection.sql(
             f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY}, list({code.sql}) AS {_CODES}{names}"
             f" FROM {star}{where(join.matched.sql for join in axis.inner)}"
-            f"{group_exactly(list(map(column_of, axis.attributes)))} HAVING count(*) > 0"
+            f"{_group_by(session, axis.attributes)} HAVING count(*) > 0"
         ).materialize()
         self._held = grouped.select(f"{ENTRY}{names}").materialize()
         self.sql = f"({self._held.sql_query()})"
@@ -89,10 +90,9 @@ class Level:
 
     def labels(self, session: Session, attributes: tuple[Attribute, ...]) -> Labels:
         if attributes not in self._labels:
-            columns = list(map(column_of, attributes))
-            found = session.connection.sql(
-                f"SELECT list({ENTRY}), {', '.join(map(outbound, columns))} FROM {self.sql}{group_exactly(columns)}"
-            ).to_arrow_table()
+            columns = ", ".join(outbound(column_of(attribute)) for attribute in attributes)
+            rows = f"{self.sql}{_group_by(session, attributes)}"
+            found = session.connection.sql(f"SELECT list({ENTRY}), {columns} FROM {rows}").to_arrow_table()
             entries, owners = _flattened(found.column(0))
             of_entry = np.zeros(self.count + 1, np.uint32)
             of_entry[entries] = owners
@@ -121,6 +121,13 @@ def listed(session: Session, field: Field, codes: Integers, name: str) -> tuple[
     values = carrier_for(column).array(codes + field.base, codes != 0)
     held = session.connection.from_arrow(pa.Table.from_arrays([BIGINT.array(codes), values], ["code", "value"]))
     return f"(SELECT code AS {quote(CODE.name)}, {inbound('value', column)} FROM ({held.sql_query()}))", held
+
+
+def _group_by(session: Session, attributes: Sequence[Attribute]) -> str:
+    """Telling spellings apart takes time, so it is done only where they can differ."""
+    if any(Binder(session.catalog).is_loose(attribute.term) for attribute in attributes):
+        return group_exactly(list(map(column_of, attributes)))
+    return group_by(attribute.sql for attribute in attributes)
 
 
 def _members(session: Session, field: Field) -> tuple[str, duckdb.DuckDBPyRelation | None]:

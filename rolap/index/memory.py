@@ -10,7 +10,7 @@ from rolap.store.session import Session
 
 T = TypeVar("T")
 
-_MOST_KEPT = 128
+_MOST_KEPT = 64
 _kept: WeakKeyDictionary[Catalog | State, dict[object, Any]] = WeakKeyDictionary()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, reduce
 from typing import TypeVar
 
@@ -95,7 +96,9 @@ class Selection:
             with np.errstate(all="ignore"):  # infinities and NaNs are values like any other
                 return work(batches())
 
-        helpers = [_helpers.submit(share) for _ in range(threads - 1)]
+        helpers = []
+        with suppress(RuntimeError):  # once the main thread has ended, Python starts no more
+            helpers = [_helpers.submit(share) for _ in range(threads - 1)]
         try:
             return [share(), *(helper.result() for helper in helpers if not helper.cancel())]
         finally:

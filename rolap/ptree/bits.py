@@ -7,7 +7,6 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -41,15 +40,16 @@ def writes(kind: str, dimensions: int = 1) -> Any:
 def kernel(*arguments: Any, allocates: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile for these types now, or load what was compiled before. The kernel runs without the GIL.
 
-    One that makes no arrays can do without counting references, which in a short loop is most of the work.
+    One that makes no arrays can do without counting references, which is dear in a short loop.
     """
     signature = tuple(getattr(types, kind) if isinstance(kind, str) else kind for kind in arguments)
+    options: dict[str, Any] = {"nogil": True, "_nrt": allocates}
 
     def compile_now(function: Callable[..., Any]) -> Any:
         try:
-            return numba.njit([signature], nogil=True, cache=True, _nrt=allocates)(function)
+            return numba.njit([signature], cache=True, **options)(function)
         except (RuntimeError, OSError):  # there is nowhere to keep the cache
-            return numba.njit([signature], nogil=True, _nrt=allocates)(function)
+            return numba.njit([signature], **options)(function)
 
     return compile_now
 
@@ -88,7 +88,7 @@ def _prefetch(context: Any, words: Any, offset: Any) -> Any:
     def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
         address, flags = _address(target, builder, signature, values), [ir.IntType(32)(flag) for flag in (0, 3, 1)]
         kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *flags])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *flags])
 
     return types.void(words, types.uint64), generate
 

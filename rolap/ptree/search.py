@@ -123,7 +123,7 @@ def _undecided(bounds: Words, lows: Words, highs: Words, numbers: Integers, word
             rows += count_ones(words[at, child])
         by_slices = last - first <= _MOST_RANGES_BY_SLICES and rows >= _FEWEST_ROWS_BY_SLICES
         work[used, 0], work[used, 1], work[used, 2] = at, first, last if by_slices else first
-        used += rows > ZERO
+        used += int(rows > ZERO)
     return work[:used]
 
 
