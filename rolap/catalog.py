@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -86,7 +86,6 @@ class Catalog:
         self.database = database
         self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
         self._columns: dict[Entry, tuple[Column, ...]] = {}
-        self._definitions: dict[str, Reach] = {}
 
     def sql(self, table: TableName) -> str:
         """A table's name in full, so that nothing can shadow it."""
@@ -155,14 +154,17 @@ class Catalog:
             )
         return self._columns[entry]
 
-    def reach(self, tokens: Sequence[Token]) -> Reach:
-        """Follow a text into views and macros. Names are matched by spelling alone, so it errs on the side of more."""
-        own = _reach_of(tokens)
-        words, calls = set(own.words), set(own.calls)
-        waiting = list(words)
+    def reach(self, tokens: Sequence[Token], into_views: bool = True) -> Reach:
+        """Follow a text into macros and views. Names are matched by spelling alone, so it errs on the side of more."""
+        words: set[str] = set()
+        calls: set[str] = set()
+        waiting = [_reach_of(tokens)]
         while waiting:
-            inner = self._definition(waiting.pop())
-            waiting += inner.words - words
+            inner = waiting.pop()
+            macros = (self.functions.macros.get(name) for name in inner.calls - calls)
+            entries = (entry for name in inner.words - words for entry in self.named(name) if into_views)
+            texts = [*filter(None, macros), *(entry.definition for entry in entries if entry.is_view)]
+            waiting += map(_reach_of_text, texts)
             words |= inner.words
             calls |= inner.calls
         return Reach(frozenset(words), frozenset(calls))
@@ -195,7 +197,8 @@ class Catalog:
         users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
         return Functions(
             aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
-            volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds),
+            # query() runs a text, which may call anything.
+            volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds) | {"query"},
             # Functions of zoned times are marked so too, in some of their forms, but only for the time zone's sake.
             momentary=frozenset(name for name, kinds in stabilities.items() if kinds == {"CONSISTENT_WITHIN_QUERY"})
             | {"age"},
@@ -203,12 +206,6 @@ class Catalog:
             users=users,
             overridden=users & {name for name, _, _, internal, _ in rows if internal},
         )
-
-    def _definition(self, name: str) -> Reach:
-        if name not in self._definitions:
-            texts = [entry.definition for entry in self.named(name) if entry.is_view]
-            self._definitions[name] = _reach_of(tokenize("\n".join([*texts, self.functions.macros.get(name, "")])))
-        return self._definitions[name]
 
     @cached_property
     def current(self) -> tuple[str, str]:
@@ -244,6 +241,11 @@ def _reach_of(tokens: Sequence[Token]) -> Reach:
         frozenset(token.name for token in tokens if token.kind in ("word", "string")),
         frozenset(token.name for token, following in pairwise(tokens) if following.text == "("),
     )
+
+
+@lru_cache(maxsize=1024)
+def _reach_of_text(sql: str) -> Reach:
+    return _reach_of(tokenize(sql))
 
 
 def _collations(create_table: str) -> dict[str, str]:

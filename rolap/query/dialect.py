@@ -23,6 +23,8 @@ Replacer = Callable[[Node], str | None]
 
 _OPERATORS = (exp.Binary, exp.Unary, exp.Between, exp.In, exp.AtTimeZone)
 _NOT_OPERATORS = (exp.Paren, exp.Dot, exp.PropertyEQ, exp.Kwarg)
+_TYPE_SYNONYMS = {"INT": "INTEGER", "INT4": "INTEGER", "INT8": "BIGINT", "TEXT": "VARCHAR", "STRING": "VARCHAR"}
+_QUOTED_IN_VIEWS = ("year", "quarter", "month", "week", "day", "hour", "minute", "left", "right", "replace")
 
 
 class Raw(exp.Expression):
@@ -97,6 +99,16 @@ def operands(node: Node, connector: type[exp.Connector]) -> list[Node]:
     return found
 
 
+def respell(node: Node) -> None:
+    """Give a node the one spelling, of several with the same meaning, by which expressions are matched."""
+    if isinstance(node, exp.DataType) and (spelling := node.meta_get("spelling", "").upper()).isalnum():
+        node.meta["spelling"] = _TYPE_SYNONYMS.get(spelling, spelling)
+    elif isinstance(node, exp.Case) and isinstance(node.args.get("default"), exp.Null):
+        node.set("default", None)
+    elif function_name(node) in _QUOTED_IN_VIEWS:
+        node.set("this", node.name)
+
+
 def function_name(node: Node) -> str | None:
     return fold(node.name) if isinstance(node, exp.Anonymous) else None
 
@@ -142,7 +154,7 @@ class _Parser(DuckDBParser):
     }
     PLACEHOLDER_PARSERS: ClassVar[dict[TokenType, Any]] = {
         TokenType.PLACEHOLDER: lambda self: self._parse_question_mark(),
-        TokenType.PARAMETER: lambda self: self._advance_any() and Slot(this="$" + fold(self._prev.text)),
+        TokenType.PARAMETER: lambda self: self._advance_any() and Slot(this="$" + self._prev.text),
     }
 
     def _parse_question_mark(self) -> Slot:

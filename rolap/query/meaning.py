@@ -110,7 +110,7 @@ def _touches_time_zone(term: Term, binder: Binder) -> bool:
 
 
 def _reach(term: Term, binder: Binder) -> Reach:
-    return binder.catalog.reach(tokenize(binder.show(term.sql)))
+    return binder.catalog.reach(tokenize(binder.show(term.sql)), into_views=False)
 
 
 def _current(name: str, catalog: Catalog) -> str:

@@ -1,7 +1,7 @@
 """A query's text as a tree that is proven to mean the same, with the views that lead to facts opened up."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -23,8 +23,19 @@ _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.B
 class Statement:
     """A query being planned. Its tree is changed in place."""
 
-    def __init__(self, text: str, tokens: Sequence[Token], binder: Binder, facts: Collection[TableName] | None) -> None:
-        """`facts` says which views are worth opening; None opens all."""
+    def __init__(
+        self,
+        text: str,
+        tokens: Sequence[Token],
+        binder: Binder,
+        facts: Collection[TableName] | None,
+        view_texts: Mapping[str, str] | None = None,
+    ) -> None:
+        """`facts` says which views are worth opening; None opens all.
+
+        DuckDB respells a view's SQL. `view_texts` maps its DDL to the text as it was written, where that is known.
+        """
+        self._view_texts = view_texts or {}
         if len(tokens) > MOST_TOKENS or "\0" in text:
             raise Refusal(f"it is longer than {MOST_TOKENS:,} tokens; put long lists of values in a table")
         self.binder = binder
@@ -112,7 +123,8 @@ class Statement:
             return None
         if self._facts is not None and not self._facts & self.catalog.reach(tokens[start:]).words:
             return None
-        return self._faithful_tree(view.definition[tokens[start + 1].start :].rstrip("; \n"))
+        respelled = view.definition[tokens[start + 1].start :].rstrip("; \n")
+        return self._faithful_tree(self._view_texts.get(view.definition, respelled))
 
     def _entry_in_view(self, table: exp.Table, view: Entry) -> Entry:
         """A view looks in its own schema before the search path. Only a name that is found alike both ways will do."""

@@ -1,7 +1,7 @@
 """The change log: a plain DELETE or UPDATE of a fact table also records its rows, in the same transaction."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import duckdb
@@ -9,7 +9,7 @@ import duckdb
 from rolap.catalog import Catalog
 from rolap.store.database import Effects
 from rolap.store.effects import target_of
-from rolap.store.seals import SIGN, Changes, find_changes, read_seals
+from rolap.store.seals import SIGN, Changes, find_changes, hides_row_ids, read_seals
 from rolap.store.session import Session
 from rolap.tokens import Token, find, outermost
 
@@ -49,21 +49,37 @@ def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters:
     # After a change to every row of a large table, a rebuild is cheaper than the log.
     if changes is None or (find(tokens, "where") is None and changes.rows > _limit(changes)):
         return None
+    if hides_row_ids(changes.seal.table, catalog):
+        return None
     seal, log = changes.seal, catalog.sql(changes.seal.log)
     with session.writing(Effects()):
         if changes.appended:  # the tail is only the tail until one of its rows goes
             session.rows(f"INSERT INTO {log} {changes.tail_sql(catalog)}")
-        is_update = tokens[0].word == "update"
-        if is_update:
-            rows, needed = _rows_to_update(text, tokens, parameters)
-            session.rows(f"INSERT INTO {log} SELECT -1, {seal.column_list} FROM {rows}", needed)
-        relation = session.connection.sql(
-            f"WITH rolap_changed AS ({text} RETURNING {seal.column_list})"
-            f" INSERT INTO {log} SELECT {1 if is_update else -1} AS {SIGN}, * FROM rolap_changed",
-            params=parameters or None,
-        )
+        if tokens[0].word == "delete":
+            gone = f"WITH rolap_gone AS ({text} RETURNING {seal.column_list})"
+            relation = session.relation(f"{gone} INSERT INTO {log} SELECT -1, * FROM rolap_gone", parameters or None)
+        else:
+            relation = _update(session, changes, text, tokens, parameters)
         session.vouch_for(seal.table)
     return Logged(relation, session.value(f"SELECT count(*) FROM {log}") > _limit(changes))
+
+
+def _update(
+    session: Session, changes: Changes, text: str, tokens: Sequence[Token], parameters: Mapping[str, Any]
+) -> duckdb.DuckDBPyRelation:
+    """RETURNING would turn the update into a delete and an insert, which a foreign key can forbid. Row ids do not."""
+    catalog, seal = session.catalog, changes.seal
+    log, columns = catalog.sql(seal.log), seal.column_list
+    rows, needed = _rows_to_update(text, tokens, parameters)
+    count = session.value(f"CREATE TEMP TABLE rolap_before AS SELECT rowid AS rolap_row, {columns} FROM {rows}", needed)
+    relation = session.relation(text, parameters or None)
+    session.rows(f"INSERT INTO {log} SELECT -1, {columns} FROM rolap_before")
+    updated = f"{catalog.sql(seal.table)} WHERE rowid IN (SELECT rolap_row FROM rolap_before)"
+    # Rows whose indexed or nested columns are set do not stay in place, but move to the end.
+    if moved := count - session.value(f"INSERT INTO {log} SELECT 1, {columns} FROM {updated}"):
+        session.rows(f"INSERT INTO {log} {replace(changes, appended=moved).tail_sql(catalog)}")
+    session.rows("DROP TABLE temp.main.rolap_before")
+    return relation
 
 
 def _limit(changes: Changes) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 
 from rolap.catalog import Catalog, TableName
+from rolap.errors import QueryError
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
 
@@ -42,6 +43,16 @@ class Session:
                 self._parsed.clear()
             (self._parsed[sql],) = self.connection.extract_statements(sql)
         return self.connection.execute(self._parsed[sql], params)
+
+    def relation(self, sql: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """DuckDB's `sql`, which runs a write at once and only binds a query."""
+        try:
+            return self.connection.sql(sql, params=params)
+        except (duckdb.BinderException, duckdb.CatalogException) as error:
+            # Only execute() points at the place in the text. It would end a transaction, though.
+            if not self._transaction and "\nLINE " not in str(error):
+                self.connection.execute(sql, params).abort()
+            raise
 
     def close(self) -> None:
         self.database.disconnect(self.connection)
@@ -127,6 +138,8 @@ class Session:
         self.control("BEGIN")
         try:
             yield
+            if self._transaction and not self._is_healthy():
+                raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
         except BaseException:
             if self._transaction:
                 with suppress(duckdb.Error):  # the first error is the one to tell
