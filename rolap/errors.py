@@ -20,6 +20,10 @@ class MaterializeError(Error):
     """An aggregate can't be built, refreshed or dropped as asked."""
 
 
+class LoadError(Error):
+    """Data can't be loaded as asked. Nothing of it was."""
+
+
 class OpenError(Error):
     """A warehouse can't be opened."""
 
@@ -36,4 +40,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def is_interrupt(error: BaseException) -> bool:
     """Whether an error only says that the user stopped the work, so that nothing should be tried again."""
+    if isinstance(error, RuntimeError):  # what DuckDB makes of Ctrl-C
+        return str(error) == "Query interrupted"
     return isinstance(error, KeyboardInterrupt) or type(error).__name__ == "InterruptException"

@@ -11,6 +11,7 @@ from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
 from rolap.cubes import find_table, level_names
 from rolap.index.description import Index
+from rolap.ingest.history import loads_sql
 from rolap.progress import Progress
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
@@ -79,15 +80,20 @@ def mentions_metadata(sql: str) -> bool:
 def create_metadata_views(state: State, words: set[str]) -> None:
     """Make the metadata views that a statement names, as temporary views of the values as they are now."""
     session = state.session
-    for name in words & _VIEWS.keys():
+    for name in words & {*_VIEWS, "rolap_loads"}:
         if any(entry.database != "temp" for entry in session.catalog.named(name)):
             continue  # the user's own table
-        part = name.removeprefix("rolap_")
-        records: Sequence[Any] = _cubes(state) if part == "cubes" else getattr(status(state), part)
-        rows = ", ".join(f"row({', '.join(map(_value, astuple(record)))})" for record in records)
-        fields = f"SELECT unnest(CAST([{rows}] AS STRUCT({_VIEWS[name]})[]), max_depth := 2)"
-        session.rows(f"CREATE OR REPLACE TEMP VIEW {quote(name)} AS {fields}")
+        session.rows(f"CREATE OR REPLACE TEMP VIEW {quote(name)} AS {_metadata_sql(state, name)}")
         session.changed(Effects(reshapes=True))
+
+
+def _metadata_sql(state: State, name: str) -> str:
+    part = name.removeprefix("rolap_")
+    if part == "loads":
+        return loads_sql(state.session)
+    records: Sequence[Any] = _cubes(state) if part == "cubes" else getattr(status(state), part)
+    rows = ", ".join(f"row({', '.join(map(_value, astuple(record)))})" for record in records)
+    return f"SELECT unnest(CAST([{rows}] AS STRUCT({_VIEWS[name]})[]), max_depth := 2)"
 
 
 def _value(value: object) -> str:

@@ -6,11 +6,13 @@ import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from rolap import indexing, inspection, materializing
 from rolap.commands import run_command
+from rolap.dbapi import Cursor
 from rolap.errors import QueryError, suggestion
 from rolap.executor import Executor
 from rolap.index.description import Order as RowOrder
@@ -23,6 +25,11 @@ from rolap.result import Reader, Result
 from rolap.store import schema
 from rolap.store.database import Database, Effects, opened
 from rolap.store.session import Session
+
+if TYPE_CHECKING:
+    from rolap.explore.view import View
+    from rolap.ingest.loader import Loaded
+    from rolap.ingest.options import Mode
 
 _ROUTES = get_args(Route)
 
@@ -43,12 +50,13 @@ def connect(
         return Warehouse(database, read_only)
 
 
-class Warehouse:
+class Warehouse(Cursor):
     """A connection. Threads that share one take turns; `cursor` gives each its own."""
 
     def __init__(self, database: Database, read_only: bool) -> None:
         self._executor = Executor(Session(database, read_only))
         self._cursors: weakref.WeakSet[Warehouse] = weakref.WeakSet()
+        self._frames: dict[str, object] = {}
         # This also runs at exit, so a script that never calls close() still leaves a stamp.
         self._close = weakref.finalize(self, self._executor.close)
         try:
@@ -80,20 +88,37 @@ class Warehouse:
             self._provide_metadata(texts[0])
             return self._executor.explain(texts[0], named(params), route)
 
-    def load(self, table: str, *sources: Any, **options: Any) -> Any:
+    def load(
+        self,
+        table: str,
+        *sources: Any,
+        mode: Mode = "append",
+        key: str | Iterable[str] | None = None,
+        replace_where: str | None = None,
+        **options: Any,
+    ) -> Loaded:
+        """Load files, patterns, streams, data frames or cursors into a new or an existing table: all or nothing.
+
+        A file that was appended before is skipped. To correct rows, replace them all, those that meet
+        `replace_where`, or with "upsert", those with the same `key`. The other options are in docs/loading.md:
+        force, rejects, rename, set, ignore, types, encoding, delimiter, quote, header, footer, sheet, date_format,
+        decimal, null and progress.
+        """
         from rolap.loading import load
 
         with self._executor.turn():
-            return load(self._executor, table, sources, **options)
+            return load(self._executor, table, sources, mode=mode, key=key, replace_where=replace_where, **options)
 
-    def calendar(self, table: str, start: Any, end: Any) -> Any:
+    def calendar(self, table: str, start: date | str, end: date | str) -> Loaded:
+        """Create a calendar dimension with a row for each day from `start` to `end`, or add the days it lacks."""
         from rolap.loading import calendar
 
         with self._executor.turn():
             return calendar(self._executor, table, start, end)
 
-    def cube(self, name: str | None = None) -> Any:
-        from rolap.explore import open_cube
+    def cube(self, name: str | None = None) -> View:
+        """A view of a cube's grand totals, to navigate from."""
+        from rolap.explore.view import open_cube
 
         return open_cube(self, name)
 
@@ -182,12 +207,15 @@ class Warehouse:
         with self._executor.turn():
             cursor = Warehouse(self._executor.session.database, self._executor.session.read_only)
             self._cursors.add(cursor)
+            for name, frame in self._frames.items():
+                cursor.register(name, frame)
             return cursor
 
     def register(self, name: str, frame: object) -> None:
-        """Let this connection's SQL read a pandas, polars or Arrow table by a name."""
+        """Let this connection, and the cursors that it makes later, read a pandas, polars or Arrow table by a name."""
         with self._executor.turn():
             self._executor.session.connection.register(name, frame)
+            self._frames[name] = frame
             self._executor.session.changed(Effects(reshapes=True))
 
     def interrupt(self) -> None:

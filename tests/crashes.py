@@ -27,7 +27,9 @@ def write_forever(path: Path) -> None:
     (last,) = db.sql("SELECT coalesce(max(batch), 0) FROM f").fetchone()
     for batch in count(last + 1):
         rows = path.with_name("batch.csv")
-        db.sql(f"COPY (SELECT {batch} AS batch, i % 50 AS k, i * {batch} % 97 AS x FROM range({BATCH}) t(i)) TO '{rows}'")
+        db.sql(
+            f"COPY (SELECT {batch} AS batch, i % 50 AS k, i * {batch} % 97 AS x FROM range({BATCH}) t(i)) TO '{rows}'"
+        )
         print("load", flush=True)
         db.load("f", rows, force=True)
         print(f"committed {batch}\ndelete", flush=True)
@@ -47,7 +49,9 @@ def kill_and_check(folder: Path, kills: int, seed: int) -> Counter[str]:
     """Returns how many kills came in each step."""
     path, rng, steps, committed = folder / "crashing.duckdb", Random(seed), Counter[str](), 0
     with rolap.connect(path) as db:
-        db.sql("CREATE TABLE f (batch INT, k INT, x INT); CREATE TABLE d AS SELECT i AS k, i % 5 AS region FROM range(50) t(i)")
+        db.sql(
+            "CREATE TABLE f (batch INT, k INT, x INT); CREATE TABLE d AS SELECT i AS k, i % 5 AS region FROM range(50) t(i)"
+        )
         db.sql("INSERT INTO f SELECT 0, i % 50, i % 97 FROM range(?) t(i)", [BATCH])
         db.sql(";".join(f"CREATE MATERIALIZED VIEW {name} AS {sql}" for name, sql in VIEWS.items()))
     for _ in range(kills):
@@ -86,4 +90,6 @@ if __name__ == "__main__":
     if arguments.write:
         write_forever(arguments.write)
     with TemporaryDirectory() as temporary:
-        print(f"No row lost and no wrong answer. Kills by step: {dict(kill_and_check(Path(temporary), arguments.kills, arguments.seed))}")
+        print(
+            f"No row lost and no wrong answer. Kills by step: {dict(kill_and_check(Path(temporary), arguments.kills, arguments.seed))}"
+        )

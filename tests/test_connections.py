@@ -147,7 +147,9 @@ def test_plain_connections_are_kept_out_and_named(path):
 
 def test_waiting_for_another_process(path):
     script = "import duckdb, sys; held = duckdb.connect(sys.argv[1], read_only=True); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
         holder.stdout.readline()
         with pytest.raises(rolap.OpenError, match=f"another process.*{holder.pid}.*wait="):
             rolap.connect(path)

@@ -52,7 +52,9 @@ def file(tmp_path):
 def scans(monkeypatch):
     """The relations whose rows are hashed."""
     seen, hash_of = [], seals.hash_of
-    monkeypatch.setattr(seals, "hash_of", lambda session, relation, *rest: seen.append(relation) or hash_of(session, relation, *rest))
+    monkeypatch.setattr(
+        seals, "hash_of", lambda session, relation, *rest: seen.append(relation) or hash_of(session, relation, *rest)
+    )
     return seen
 
 
@@ -175,7 +177,11 @@ def test_a_large_aggregate_is_refreshed_in_place(twin):
         CREATE TABLE f AS SELECT i, i % 20000 AS k FROM range(60000) t(i);
         CREATE MATERIALIZED VIEW v AS SELECT k, sum(i), min(i), median(i % 3) FROM f GROUP BY k
     """)
-    for change in ("INSERT INTO f FROM f LIMIT 50", "DELETE FROM f WHERE i < 20 OR k = 30", "INSERT INTO f FROM f LIMIT 9000"):
+    for change in (
+        "INSERT INTO f FROM f LIMIT 50",
+        "DELETE FROM f WHERE i < 20 OR k = 30",
+        "INSERT INTO f FROM f LIMIT 9000",
+    ):
         twin.run(change)
         assert twin.db.refresh().merged == ["v"]
         twin.check("SELECT k % 100, sum(i), min(i), median(i % 3) FROM f GROUP BY 1", source="v")
@@ -221,7 +227,9 @@ class TestBetweenOpens:
 
     @pytest.mark.parametrize("form", ["csv", "parquet"])
     def test_export_and_import(self, file, tmp_path, form):
-        hard = "SELECT shop_id, count(DISTINCT reader_id), median(paid), sum(receipt + 9e18::BIGINT) FROM sales GROUP BY 1"
+        hard = (
+            "SELECT shop_id, count(DISTINCT reader_id), median(paid), sum(receipt + 9e18::BIGINT) FROM sales GROUP BY 1"
+        )
         file.run(f"CREATE MATERIALIZED VIEW hard AS {hard}; DELETE FROM sales WHERE receipt = 5")
         file.db.sql(f"EXPORT DATABASE '{tmp_path / 'backup'}' (FORMAT {form})")
         with duckdb.connect(tmp_path / "restored.duckdb") as other:

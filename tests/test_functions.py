@@ -58,7 +58,9 @@ def test_sparse_sets_are_lists_and_dense_ones_bitmaps(twin):
 
 def test_more_new_values_than_a_bitmap_has_room_for(twin):
     query = "SELECT k, count(DISTINCT x) FROM f GROUP BY k"
-    twin.run(f"CREATE TABLE f AS SELECT i % 2 AS k, i % 5 AS x FROM range(900) t(i); CREATE MATERIALIZED VIEW v AS {query}")
+    twin.run(
+        f"CREATE TABLE f AS SELECT i % 2 AS k, i % 5 AS x FROM range(900) t(i); CREATE MATERIALIZED VIEW v AS {query}"
+    )
     twin.run("INSERT INTO f SELECT 0, i FROM range(500) t(i)")
     twin.check(query, source="base")
     assert twin.db.refresh().rebuilt == ["v"]

@@ -24,7 +24,9 @@ def shop(twin):
 def scans(monkeypatch):
     """The aggregates that are computed from the fact table."""
     seen, scan_facts = [], build.scan_facts
-    monkeypatch.setattr(build, "scan_facts", lambda *arguments: seen.append(arguments[1].name) or scan_facts(*arguments))
+    monkeypatch.setattr(
+        build, "scan_facts", lambda *arguments: seen.append(arguments[1].name) or scan_facts(*arguments)
+    )
     return seen
 
 
@@ -99,7 +101,9 @@ def test_the_advisor_keeps_to_its_budget_and_to_its_choice(shop):
     assert [(a.name, a.rows) for a in built.aggregates] == [(a.name, a.rows) for a in planned.aggregates]
     assert sum(stored(shop.db).values()) <= ROWS / 10
     assert shop.db.materialize().aggregates == []
-    shop.check(f"SELECT region, category, sum(sales_amt) FROM {STAR} GROUP BY CUBE (1, 2)", route="auto", source="aggregate")
+    shop.check(
+        f"SELECT region, category, sum(sales_amt) FROM {STAR} GROUP BY CUBE (1, 2)", route="auto", source="aggregate"
+    )
 
 
 def test_a_workload_serves_other_constants_and_neighbouring_levels(shop, tmp_path):
@@ -130,17 +134,27 @@ def test_history_holds_shapes_without_values_and_guides_the_advisor(tmp_path):
 
 
 def test_timestamps_in_a_workload_are_stored_by_day(twin):
-    twin.run("CREATE TABLE f AS SELECT TIMESTAMP '2025-01-01' + INTERVAL (i) MINUTE AS ts, i AS x FROM range(90000) t(i)")
+    twin.run(
+        "CREATE TABLE f AS SELECT TIMESTAMP '2025-01-01' + INTERVAL (i) MINUTE AS ts, i AS x FROM range(90000) t(i)"
+    )
     query = "SELECT month(ts), sum(x) FROM f WHERE ts >= '2025-01-10' GROUP BY 1"
     twin.db.materialize(workload=[query])
     twin.check(query, route="auto", source="aggregate")
 
 
-def test_a_lattice_of_millions_of_nodes(twin):
+def test_a_lattice_of_millions_of_nodes(twin, tmp_path):
     for d in range(12):
-        twin.run(f"CREATE TABLE d{d} AS SELECT i AS d{d}_id, i // 4 AS a, i // 12 AS b, i // 24 AS c FROM range(48) t(i)")
+        twin.run(
+            f"CREATE TABLE d{d} AS SELECT i AS d{d}_id, i // 4 AS a, i // 12 AS b, i // 24 AS c FROM range(48) t(i)"
+        )
     keys = ", ".join(f"(hash(i, {d} * i) % 48)::BIGINT AS d{d}_id" for d in range(12))
     twin.run(f"CREATE TABLE f AS SELECT {keys}, i % 9 AS amount FROM range(30000) t(i)")
+    dimensions = "".join(
+        f'dimensions.d{d} = {{ key = "d{d}_id", hierarchies.h = ["c", "b", "a"] }}\n' for d in range(12)
+    )
+    joins = "".join(f'cubes.f.joins.d{d} = "d{d}_id"\n' for d in range(12))
+    (tmp_path / "m.toml").write_text(dimensions + joins)
+    twin.db.define(tmp_path / "m.toml")
     assert twin.db.materialize(dry_run=True).expected_gain > 1
     with pytest.raises(rolap.MaterializeError, match=r"has [\d,]{9,} cuboids"):
         twin.db.materialize(full=True)

@@ -102,7 +102,7 @@ def test_parameters(shop):
 
 def test_queries_inside_writes(shop, tmp_path):
     query = f"SELECT genre, sum(paid) FROM {STAR} GROUP BY 1 ORDER BY 1"
-    for statement in (f"CREATE TABLE t AS {query}", f"INSERT INTO t (genre, \"sum(paid)\") ({query})"):
+    for statement in (f"CREATE TABLE t AS {query}", f'INSERT INTO t (genre, "sum(paid)") ({query})'):
         shop.duck.execute(statement)
         assert [source.name for source in shop.db.sql(statement).sources] == ["v"]
     shop.check("FROM t")
@@ -168,7 +168,9 @@ class TestFilteredViews:
         ],
     )
     def test_implication(self, star, stored, asked, serves):
-        star.run(f"CREATE MATERIALIZED VIEW v AS SELECT copies, day_id, sum(paid) FROM sales WHERE {stored} GROUP BY ALL")
+        star.run(
+            f"CREATE MATERIALIZED VIEW v AS SELECT copies, day_id, sum(paid) FROM sales WHERE {stored} GROUP BY ALL"
+        )
         star.check(f"SELECT sum(paid) FROM sales WHERE {asked}", source="v" if serves else "base")
 
     def test_a_cached_plan_is_not_used_for_constants_that_it_does_not_fit(self, star):

@@ -1,6 +1,6 @@
 """Compares the data with what a model says of it. Nothing found here makes an answer wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from rolap.ingest.naming import mentions_period
@@ -32,14 +32,29 @@ def audit_model(model: Model, rows: Rows) -> tuple[str, ...]:
     return tuple(dict.fromkeys(findings))
 
 
-def _orphans(table: str, link: Link, dimension: Dimension, rows: Rows) -> Iterator[str]:
+def audit_table(model: Model, is_table: Callable[[str], bool], rows: Rows, skip: int = 0) -> tuple[str, ...]:
+    """The orphans and duplicate keys of one table. Orphans are not looked for among its first `skip` rows."""
+    owners = [(cube.fact, cube.joins) for cube in model.cubes.values()]
+    owners += [(dimension.table, dimension.joins) for dimension in model.dimensions.values()]
+    findings: list[str] = []
+    for table, links in owners:
+        for link in links if is_table(table) else ():
+            findings += _orphans(table, link, model.dimensions[link.dimension], rows, skip)
+    for dimension in model.dimensions.values():
+        if is_table(dimension.table):
+            findings += _duplicates(dimension, rows)
+    return tuple(dict.fromkeys(findings))
+
+
+def _orphans(table: str, link: Link, dimension: Dimension, rows: Rows, skip: int = 0) -> Iterator[str]:
     """A NULL refers to nothing on purpose, so it is no orphan."""
     on = _typed(table, "source", link.on, rows)
     key = _typed(dimension.table, "target", dimension.key, rows)
     condition = " AND ".join(_equal(*sides) for sides in zip(on, key, strict=True))
+    source = f"(FROM {_table(table)} OFFSET {skip})" if skip else _table(table)
     found = rows(
         f"SELECT sum(count(*)) OVER (), count(*) OVER (), {column_list(link.on)} "
-        f"FROM {_table(table)} AS source ANTI JOIN {_table(dimension.table)} AS target ON {condition} "
+        f"FROM {source} AS source ANTI JOIN {_table(dimension.table)} AS target ON {condition} "
         f"WHERE {all_present(link.on)} GROUP BY {column_list(link.on)} "
         f"ORDER BY count(*) DESC, {column_list(link.on)} LIMIT {EXAMPLES}"
     )
@@ -47,7 +62,7 @@ def _orphans(table: str, link: Link, dimension: Dimension, rows: Rows) -> Iterat
         orphans, values = found[0][:2]
         examples = _listing([_show(*row[2:]) for row in found], values)
         yield (
-            f"{table} has {_count(orphans, 'orphan row')} whose {_names(link.on)} "
+            f"{table} has {_count(orphans, 'new orphan row' if skip else 'orphan row')} whose {_names(link.on)} "
             f"is not in {dimension.table}: {examples}."
         )
 
