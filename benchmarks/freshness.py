@@ -23,7 +23,8 @@ def main() -> None:
             seconds, done = timed(pair.db.refresh)
             assert not done.rebuilt
             print(
-                f"\nRefreshing the {change}: {seconds:.2f} s, against {rebuild:.1f} s to rebuild: {rebuild / seconds:.1f} times"
+                f"\nRefreshing the {change}: {seconds:.2f} s. Rebuilding: {rebuild:.1f} s"
+                f", {rebuild / seconds:.1f} times as long"
             )
             for name, sql in queries.items():
                 pair.each_once(name, [sql])

@@ -127,9 +127,9 @@ class Executor:
             if done := self._attempt(lambda: self._write_rewritten(text, planned, effects)):
                 return done
             sources = _from_base(planned.sources)
-        elif is_loggable(text.tokens, session.catalog) and self.planner.state.seals:
-            if done := self._attempt(lambda: self._write_logged(text, parameters)):
-                return done
+        is_logged = is_loggable(text.tokens, session.catalog) and self.planner.state.seals
+        if is_logged and (done := self._attempt(lambda: self._write_logged(text, parameters))):
+            return done
         return _Held(self, self._execute(text.sql, parameters, effects), sources)
 
     def _attempt(self, write: Callable[[], Reader | None]) -> Reader | None:
@@ -156,7 +156,7 @@ class Executor:
     def _write_logged(self, text: Text, parameters: Parameters) -> Reader | None:
         logged = run_logged(self.session, text.sql, text.tokens, parameters)
         self._log_is_full |= bool(logged and logged.is_full)
-        return logged and _Held(self, logged.relation)
+        return _Held(self, logged.relation) if logged else None
 
     def _execute(self, sql: str, parameters: Parameters, effects: Effects) -> DuckDBPyRelation | None:
         with self.session.writing(effects):
@@ -211,7 +211,7 @@ class _Query:
 
     def fetchall(self) -> list[Row]:
         # This binds the statement once, where a relation binds it twice.
-        return self._timed(self._executor.session.execute, lambda rows: rows.fetchall())
+        return self._timed(self._executor.session.execute, duckdb.DuckDBPyConnection.fetchall)
 
     def _timed(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
         with self._executor.turn():

@@ -50,7 +50,8 @@ def kill_and_check(folder: Path, kills: int, seed: int) -> Counter[str]:
     path, rng, steps, committed = folder / "crashing.duckdb", Random(seed), Counter[str](), 0
     with rolap.connect(path) as db:
         db.sql(
-            "CREATE TABLE f (batch INT, k INT, x INT); CREATE TABLE d AS SELECT i AS k, i % 5 AS region FROM range(50) t(i)"
+            "CREATE TABLE f (batch INT, k INT, x INT);"
+            "CREATE TABLE d AS SELECT i AS k, i % 5 AS region FROM range(50) t(i)"
         )
         db.sql("INSERT INTO f SELECT 0, i % 50, i % 97 FROM range(?) t(i)", [BATCH])
         db.sql(";".join(f"CREATE MATERIALIZED VIEW {name} AS {sql}" for name, sql in VIEWS.items()))
@@ -90,6 +91,5 @@ if __name__ == "__main__":
     if arguments.write:
         write_forever(arguments.write)
     with TemporaryDirectory() as temporary:
-        print(
-            f"No row lost and no wrong answer. Kills by step: {dict(kill_and_check(Path(temporary), arguments.kills, arguments.seed))}"
-        )
+        steps = kill_and_check(Path(temporary), arguments.kills, arguments.seed)
+        print("No row lost and no wrong answer. Kills by step:", dict(steps))

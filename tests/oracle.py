@@ -14,6 +14,8 @@ from tests.comparing import Likeness, Row
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
+# One thread rounds alike every time. DuckDB 2.0.1 can confuse two joins of one table when it shares subplans.
+_STEADY = {"threads": 1, "disabled_optimizers": "common_subplan"}
 _VIEW_STATEMENT = re.compile(r"(CREATE|CREATE\s+OR\s+REPLACE|DROP|REFRESH)\s+MATERIALIZED\s+(?=VIEW\b)", re.I)
 
 
@@ -22,7 +24,7 @@ class Twin:
 
     def __init__(self, path: Path | None = None) -> None:
         self.db = rolap.connect(path) if path else rolap.connect()
-        self.duck = duckdb.connect(config={"threads": 1})  # so that it rounds alike every time it is asked
+        self.duck = duckdb.connect(config=_STEADY)
         self.history: list[str] = []
 
     def __enter__(self) -> Self:

@@ -161,7 +161,7 @@ def test_waiting_for_another_process(path):
 def test_a_script_that_forgets_to_close_still_closes_cleanly(path):
     stamp = path.with_name("w.duckdb.stamp")
     stamp.unlink()
-    script = f"import rolap, sys; db = rolap.connect(sys.argv[1]); c = db.cursor(); c.sql('DELETE FROM f WHERE k = 1')"
+    script = "import rolap, sys; db = rolap.connect(sys.argv[1]); c = db.cursor(); c.sql('DELETE FROM f WHERE k = 1')"
     subprocess.run([sys.executable, "-c", script, path], check=True)
     assert stamp.exists()
     assert not path.with_name("w.duckdb.wal").exists()

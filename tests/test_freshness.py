@@ -71,7 +71,8 @@ def freshness(db):
         "DELETE FROM sales AS s USING book b WHERE s.book_id = b.book_id AND genre = 'novel'",
         "UPDATE sales SET shop_id = 30, paid = paid * 2 WHERE copies IS DISTINCT FROM 2",
         "UPDATE sales s SET paid = 1 WHERE s.day_id IN (SELECT day_id FROM calendar WHERE year = 2019)",
-        "MERGE INTO sales USING (SELECT 50 AS r) ON receipt = r WHEN NOT MATCHED THEN INSERT (receipt, shop_id) VALUES (r, 10)",
+        "MERGE INTO sales USING (SELECT 50 AS r) ON receipt = r "
+        "WHEN NOT MATCHED THEN INSERT (receipt, shop_id) VALUES (r, 10)",
         "UPDATE shop SET region = 'South' WHERE shop_id = 11",
         "INSERT INTO shop VALUES (99, 'Deal', 'Kent', 'East')",
         f"DELETE FROM shop WHERE shop_id = 10; {NEW_SALE}",

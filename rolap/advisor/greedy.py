@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _WORTH_ANOTHER = 2.0
-"""A cuboid helps a query only if it cuts the cost by this factor; otherwise it isn't worth building and keeping fresh."""
+"""A cuboid helps a query only if it cuts the cost by this factor. Less is not worth building and refreshing."""
 
 
 @dataclass

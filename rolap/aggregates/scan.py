@@ -38,8 +38,8 @@ def scan_facts(session: Session, aggregate: Aggregate, into: str, only: str | No
             f"CREATE OR REPLACE TEMP TABLE {codes} AS SELECT *, CAST(dense_rank() OVER (ORDER BY {names}) AS INTEGER)"
             f" AS {code} FROM (FROM {star_sql(arm, [*design.attributes], tables)}) AS arm{wanted}"
         )
-        needed = {*arm[0].key, *(attribute for attribute in passed if attribute.table in arm)}
-        facts += f" JOIN (SELECT {', '.join(sorted(a.sql for a in needed))}, {code} FROM {codes}) ON {join_condition(arm[0])}"
+        needed = ", ".join(sorted({a.sql for a in (*arm[0].key, *passed) if a.table in arm}))
+        facts += f" JOIN (SELECT {needed}, {code} FROM {codes}) ON {join_condition(arm[0])}"
         keys[code] = code
         decoding += f" JOIN (SELECT DISTINCT {code}, {names} FROM {codes}) USING ({code})"
 

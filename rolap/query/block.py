@@ -80,7 +80,7 @@ class Block:
                 self._read_group(node)
         elif clause or not _has_aggregates(self._statement, self._select):
             distinct = self._select.args.get("distinct")
-            if not clause and (distinct.args.get("on") or any(_windows(self._select))):
+            if not clause and ((distinct and distinct.args.get("on")) or any(_windows(self._select))):
                 raise Refusal("DISTINCT ON, and DISTINCT over a window, depend on each row; use GROUP BY")
             keys = [item.unalias() for item in items if not self._is_after_grouping(item)]
             self._groups = [term for term in map(self._term, keys) if term.attributes]

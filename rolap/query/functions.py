@@ -176,7 +176,7 @@ def _statistic(aggregate: Call, summary: Summary) -> str:
         total = f"{moments(term, term)}.xy"
         return f"CASE WHEN NOT isfinite({total}) THEN error('variance is out of range') ELSE abs({total}) END"
 
-    pieces = {
+    pieces: dict[str, Callable[[], str]] = {
         "n": lambda: f"{moments(x, y)}.n",
         "x": lambda: f"{moments(x, y)}.x",
         "y": lambda: f"{moments(x, y)}.y",

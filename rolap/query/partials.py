@@ -69,7 +69,8 @@ KINDS = {
         f"xy := {_unless_constant('{0}', '{1}', 'regr_sxy({0}, {1})')})",
         merge=f"struct_pack(n := CAST(sum(({{p}}).n) AS BIGINT), x := {_MERGED_X}, y := {_MERGED_Y}, "
         f"xy := sum(({{p}}).xy) + {_unless_constant('({p}).x', '({p}).y', _BETWEEN)})",
-        from_keys="CASE WHEN {0} IS NOT NULL THEN struct_pack(n := {rows}, x := {0}, y := {1}, xy := 0 * {0} * {1}) END",
+        from_keys="CASE WHEN {0} IS NOT NULL THEN "
+        "struct_pack(n := {rows}, x := {0}, y := {1}, xy := 0 * {0} * {1}) END",
     ),
     "values": Kind(
         label="value counts({0})",

@@ -29,6 +29,7 @@ def group_before_pivots(statement: Statement) -> None:
 def _group_first(statement: Statement, pivot: exp.Pivot) -> None:
     # There are two spellings: PIVOT t ON ... USING ..., and t PIVOT (... FOR ...).
     holder = pivot.this or pivot.parent
+    assert holder
     spreads, cells = (pivot.expressions, pivot.args.get("using")) if pivot.this else (pivot.fields, pivot.expressions)
     if not cells or not spreads or (not pivot.this and (len(holder.args["pivots"]) > 1 or holder.args.get("joins"))):
         return

@@ -19,7 +19,7 @@ from rolap.store.stamp import Stamp, has_wal
 
 # DuckDB refuses to open a file again in one process with another configuration, which keeps out plain connections.
 # Without replacement scans, a missing table is not looked for among rolap's own local variables.
-_CONFIG = {"custom_user_agent": "rolap", "python_enable_replacements": False}
+_CONFIG: dict[str, Any] = {"custom_user_agent": "rolap", "python_enable_replacements": False}
 _RETRY_SECONDS = 0.1
 
 _open: dict[Path, "Database"] = {}
@@ -42,7 +42,7 @@ class Effects:
 
 
 class Database:
-    """`epoch` moves at the start and the end of every commit, so a reader can tell afterwards that none came between."""
+    """`epoch` moves at the start and the end of every commit, so a reader can tell that none came between."""
 
     def __init__(self, path: Path | None, read_only: bool, config: Mapping[str, Any]) -> None:
         self.path = path

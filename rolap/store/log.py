@@ -9,7 +9,7 @@ import duckdb
 from rolap.catalog import Catalog
 from rolap.store.database import Effects
 from rolap.store.effects import target_of
-from rolap.store.seals import SIGN, Changes, find_changes, hides_row_ids, read_seals
+from rolap.store.seals import Changes, find_changes, hides_row_ids, read_seals
 from rolap.store.session import Session
 from rolap.tokens import Token, find, outermost
 
@@ -107,7 +107,7 @@ def _rows_to_update(text: str, tokens: Sequence[Token], parameters: Mapping[str,
     for at, token in enumerate(tokens[start:], start):
         marks += token.text == "?"
         name = str(marks) if token.text == "?" else token.name if tokens[at - 1].text == "$" else None
-        if name in parameters:
+        if name and name in parameters:
             needed[name] = parameters[name]
         end = tokens[at + 1].start if at + 1 < len(tokens) else token.end
         pieces.append(f"${marks} " if token.text == "?" else text[token.start : end])
