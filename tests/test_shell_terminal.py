@@ -102,7 +102,6 @@ def test_an_endless_result_is_paged(terminal):
 def test_it_asks_which_way_at_a_fork(terminal):
     assert "time.date" not in terminal.type(".cube\r")
     terminal.type(".drill time\r", until="2) time.iso_year")
-    terminal.type("")
     assert "sales by time.iso_year" in terminal.type("2\r")
 
 
