@@ -23,7 +23,7 @@ def advise(pair: Pair, title: str, workload: list[str] | None) -> None:
     )
     unseen = unseen_queries(5)
     report(f"{title}, first seen", (pair.each_once(name, texts[1:]) for name, texts in unseen.items()))
-    report(f"{title}, repeated", (pair.repeated(name, texts[0], runs=3) for name, texts in unseen.items()))
+    report(f"{title}, repeated", (pair.both_ways(name, texts[0]) for name, texts in unseen.items()))
     pair.db.drop(all=True)
 
 

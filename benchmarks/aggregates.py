@@ -44,7 +44,7 @@ def main() -> None:
         for sql in standard.values():
             pair.duck.execute(sql).fetchall()
         report("The first run of each shape, with planning", (pair.each_once(n, [sql]) for n, sql in standard.items()))
-        report("Repeated statements", (pair.repeated(name, sql) for name, sql in standard.items()))
+        report("Repeated statements", (pair.both_ways(name, sql) for name, sql in standard.items()))
         report("First-seen statements", (pair.each_once(name, texts) for name, texts in unseen_queries(6).items()))
         report("CUBE and ROLLUP", (pair.repeated(name, sql, runs=3) for name, sql in variants.items()))
         report("Queries that rolap can't speed up", (pair.repeated(n, sql, runs=21) for n, sql in _UNHELPED.items()))

@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -30,6 +30,7 @@ class Timing:
     theirs: float  # seconds
     ours: float
     source: str = ""
+    back_to_back: float | None = None  # the ratio when each side makes its runs in a row, with the CPU's caches warm
 
     @property
     def ratio(self) -> float:
@@ -46,6 +47,13 @@ class Pair:
     def repeated(self, name: str, sql: str, runs: int = 5) -> Timing:
         """The medians of alternating runs of one statement, after a run to warm both up."""
         return self.each_once(name, [sql] * (runs + 1))
+
+    def both_ways(self, name: str, sql: str, runs: int = 3) -> Timing:
+        """`repeated`, and also each side's runs in a row. DuckDB's scans empty the caches before an alternating run."""
+        timing = self.repeated(name, sql, runs)
+        theirs = statistics.median(timed(lambda: self.duck.execute(sql).fetchall())[0] for _ in range(runs))
+        ours = statistics.median(timed(lambda: self.db.sql(sql).fetchall())[0] for _ in range(2 * runs + 1))
+        return replace(timing, back_to_back=theirs / ours)
 
     def each_once(self, name: str, statements: Sequence[str]) -> Timing:
         """The medians over the statements, each run once on each side. The first only warms up, unless it is alone."""
@@ -87,12 +95,15 @@ def check(name: str, expected: Rows, found: Rows) -> None:
 def report(title: str, timings: Iterable[Timing], peer: str = "DuckDB") -> None:
     """A Markdown table, with the geometric mean of the ratios."""
     print(f"\n### {title}\n\n| Query | {peer}, ms | rolap, ms | Ratio | Source |\n|---|---:|---:|---:|---|")
-    ratios = []
+    ratios, in_a_row = [], []
     for timing in timings:
         times = f"{timing.theirs * 1000:,.1f} | {timing.ours * 1000:,.2f}"
         print(f"| {timing.name} | {times} | {timing.ratio:,.1f} | {timing.source} |", flush=True)
         ratios.append(timing.ratio)
+        in_a_row += [timing.back_to_back] if timing.back_to_back else []
     print(f"| **Geometric mean** | | | **{statistics.geometric_mean(ratios):,.1f}** | |")
+    if in_a_row:
+        print(f"\nWith each side's runs back to back: {statistics.geometric_mean(in_a_row):,.1f}")
 
 
 def unseen_queries(count: int, seed: int = 1) -> dict[str, list[str]]:

@@ -211,7 +211,8 @@ class _Query:
 
     def fetchall(self) -> list[Row]:
         # This binds the statement once, where a relation binds it twice.
-        return self._timed(self._executor.session.execute, duckdb.DuckDBPyConnection.fetchall)
+        rows: list[Row] = self._timed(self._executor.session.execute, lambda started: started.fetchall())
+        return rows
 
     def _timed(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
         with self._executor.turn():

@@ -26,10 +26,9 @@ MOST_CUBOIDS = 1024
 _LIKELY_NODES = 500
 _MOST_QUESTIONS = 1500
 _MOST_UNIONS = 400
-_MOST_AGGREGATES = 48
+_OVERHEAD_SHARE = 0.01
 _NEIGHBOUR_WEIGHT = 0.2
-_ESTIMATE_MARGIN = 1.05
-_INSTANT_ROWS = 20_000  # reading fewer is no faster
+_INSTANT_ROWS = 5_000  # reading fewer is no faster
 _SCAFFOLD_SHARE = 0.02
 _FULL_CUBE_SHARE, _FULL_CUBE_ROWS = 2, 1_000_000
 
@@ -66,14 +65,11 @@ class Advisor:
         sample = self._sample(nodes)
         rows = np.array([sample.groups(node) for node in nodes], float)
 
-        # Each aggregate has a price of its own, in the time to build it and to refresh it.
-        price = budget / _MOST_AGGREGATES / 2
-        margin = _ESTIMATE_MARGIN if sample.is_partial else 1
-        spent = sum(a.contents.rows * margin**2 + price for a in existing if a.definition.is_advised)
+        spent = sum(a.contents.rows for a in existing if a.definition.is_advised)
+        sizes = np.array([sample.at_most(node) for node in nodes])
         baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
-        selection = Selection(
-            self._costs(nodes, rows, questions), rows * margin + price + 1e-9, baseline, budget - spent
-        )
+        overhead = 1 + _OVERHEAD_SHARE * budget
+        selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead)
         # What was asked comes first. Guesses get what is left.
         weights = [np.array([counts[question] for question in questions], float) for counts in (asked, guessed)]
         selection.serve(weights[0])

@@ -21,6 +21,7 @@ class Selection:
     sizes: Floats  # what each cuboid takes from the budget
     baseline: Floats  # each query's cost before any choice
     budget: float
+    overhead: float  # what having one more cuboid to build and refresh weighs, in rows
     chosen: list[int] = field(default_factory=list)
 
     def costs_with(self, cuboids: list[int]) -> Floats:
@@ -42,7 +43,9 @@ class Selection:
         now = self.costs_with(self.chosen)
         fitting = np.flatnonzero((self.sizes <= self.budget - self.sizes[self.chosen].sum()) & ~dropped)
         costs = self.costs[fitting]
-        gains = np.where(costs * _WORTH_ANOTHER <= now, now - costs, 0) @ weights / self.sizes[fitting]
+        gains = (
+            np.where(costs * _WORTH_ANOTHER <= now, now - costs, 0) @ weights / (self.sizes[fitting] + self.overhead)
+        )
         return int(fitting[gains.argmax()]) if gains.any() else None
 
     def _prune(self, weights: Floats) -> list[int]:

@@ -1,6 +1,7 @@
 """How many groups a set of keys makes, estimated from a sample of the facts."""
 
 from collections.abc import Iterable, Sequence
+from math import prod
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from rolap.query.star import Table, Term, attributes_of
 from rolap.store.session import Session
 
 _SAMPLE_ROWS = 150_000
+_MARGIN = 1.05
 
 
 class Sample:
@@ -32,6 +34,16 @@ class Sample:
         if keys not in self._estimates:
             self._estimates[keys] = self._estimate(keys)
         return self._estimates[keys]
+
+    def at_most(self, keys: Sequence[Term]) -> float:
+        """The estimate with a margin for its error, but never more than all combinations of each table's values."""
+        if not self.is_partial:
+            return self.groups(keys)
+        by_table: dict[object, list[Term]] = {}
+        for key in keys:
+            table = key.attribute.table if key.attribute else None
+            by_table.setdefault(table.path[0] if table and table.parent else key, []).append(key)
+        return min(_MARGIN * self.groups(keys), prod(map(self.groups, by_table.values())))
 
     def _estimate(self, keys: frozenset[Term]) -> int:
         """Chao's estimate of the unseen groups, extrapolated to the whole table (Shen, Chao and Lin 2003)."""

@@ -39,7 +39,8 @@ def check_format(session: Session) -> None:
 
 
 def stored(session: Session, table: str, columns: str) -> list[tuple[Any, ...]]:
-    return session.rows(f"SELECT {columns} FROM {session.catalog.own(table)} ORDER BY 1") if exists(session) else []
+    is_there = session.catalog.entry(TableName(SCHEMA, table))
+    return session.rows(f"SELECT {columns} FROM {session.catalog.own(table)} ORDER BY 1") if is_there else []
 
 
 @contextmanager

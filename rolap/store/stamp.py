@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -62,4 +63,5 @@ def write_json(path: Path, content: object) -> None:
     with suppress(OSError):
         with NamedTemporaryFile("w", dir=path.parent, prefix=f"{path.name}.", delete=False) as draft:
             json.dump(content, draft)
+        shutil.copymode(path.with_suffix(""), draft.name)  # for whoever may read the warehouse, and no one else
         Path(draft.name).replace(path)
