@@ -34,7 +34,7 @@ def require(state: State, name: str) -> Aggregate:
 
 def design(state: State, definition: Definition) -> Design:
     try:
-        return state.designer.design(definition.sql)
+        return state.designer.design(definition)
     except Refusal as refusal:
         raise MaterializeError(f"Can't materialize {definition.name or 'that'}: {refusal}.") from refusal
 

@@ -87,7 +87,9 @@ def materialize(state: State, order: Order, progress: Progress) -> Materialized:
 
     is_advised = not order.is_single and not order.full
     definitions = [
-        Definition(order.name or "", select_sql(p.query), is_scaffold=p.is_scaffold, is_advised=is_advised)
+        Definition(
+            order.name or "", select_sql(p.query), is_scaffold=p.is_scaffold, is_advised=is_advised, query=p.query
+        )
         for p in proposals
     ]
     if order.dry_run:

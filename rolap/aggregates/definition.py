@@ -26,6 +26,7 @@ class Definition:
     view: TableName | None = None  # the ordinary view that stands for a materialized one
     is_scaffold: bool = False  # built only so that others can be rolled up from it
     is_advised: bool = False  # chosen by the advisor, and so a part of its budget
+    query: StarQuery | None = None  # what `sql` says of the tables as they are now, where that is already known
 
 
 class Designer:
@@ -35,14 +36,21 @@ class Designer:
         self._session = session
         self._duplicates: dict[Table, str | None] = {}
 
-    def design(self, sql: str) -> Design:
+    def design(self, definition: Definition) -> Design:
         """Raises Refusal for what can't be materialized."""
-        return design_for(self.query(sql), Binder(self._session.catalog))
+        check_builtins(self._session.catalog)
+        query = definition.query or self._query(definition.sql)
+        self._check_joins(query)
+        return design_for(query, Binder(self._session.catalog))
 
-    def query(self, sql: str) -> StarQuery:
+    def _check_joins(self, query: StarQuery) -> None:
+        for join in query.joins:
+            if isinstance(join.source, TableName):
+                self.check_unique(join)
+
+    def _query(self, sql: str) -> StarQuery:
         """The star query of a definition's one aggregating block."""
         catalog = self._session.catalog
-        check_builtins(catalog)
         statement = Statement(sql, tokenize(sql), Binder(catalog), facts=None)
         group_before_pivots(statement)
         blocks = [s for s in statement.selects() if is_aggregating(statement, s) and tables_read(statement, s)]
@@ -74,9 +82,7 @@ class Designer:
         duplicates = []
         for query in sorted(queries, key=self._likeness_to_a_fact, reverse=True):
             try:
-                for join in query.joins:
-                    if isinstance(join.source, TableName):
-                        self.check_unique(join)
+                self._check_joins(query)
             except Refusal as refusal:
                 duplicates.append(refusal)
             else:

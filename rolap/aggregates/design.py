@@ -63,7 +63,8 @@ class Design:
     @property
     def levels(self) -> list[Term]:
         """The keys that were asked for, without rolap's own."""
-        spellings = {_spelling(key, is_float) for key in self.keys for is_float in (False, True)}
+        computed = any(not key.attribute for key in self.keys)
+        spellings = {_spelling(key, is_float) for key in self.keys for is_float in (False, True) if computed}
         return [key for key in self.keys if not key.is_flag and key not in spellings]
 
     def same_as(self, other: Design) -> bool:

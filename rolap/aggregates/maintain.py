@@ -115,7 +115,7 @@ class _Round:
         for done, definition in enumerate(work.new, len(rebuilds)):
             progress(f"Building {definition.name}", done / steps)
             with _step("build", definition.name):
-                self._build(definition, self.state.designer.design(definition.sql))
+                self._build(definition, self.state.designer.design(definition))
         for scaffold in self.parents:
             if scaffold.definition.is_scaffold:
                 erase_aggregate(self.session, scaffold)
@@ -160,7 +160,7 @@ class _Round:
         try:
             if reason := self.setbacks.get(("rebuild", old.name)):
                 raise Refusal(reason)
-            design = self.state.designer.design(old.definition.sql)
+            design = self.state.designer.design(old.definition)
         except Refusal as refusal:
             self.outcome.failed[old.name] = str(refusal)
             write_aggregate(self.session, replace(old, stale=f"it is stale, and can't be rebuilt: {refusal}"))
