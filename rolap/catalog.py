@@ -1,7 +1,7 @@
 """What names mean on one connection, until the next DDL or SET: tables, views, functions and settings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from rolap.quoting import fold, literal, quote
-from rolap.tokens import Token, find, split, tokenize
+from rolap.tokens import Token, dotted_name, find, split, tokenize
 
 SCHEMA = "_rolap"
 """Where rolap keeps its own tables."""
@@ -25,6 +25,10 @@ EXPRESSION_SETTINGS = (
 """The settings that can change the value of any computed expression."""
 
 _SETTINGS = (*EXPRESSION_SETTINGS, "TimeZone", "Calendar", "default_collation", "default_order", "search_path")
+_MOMENTARY_WORDS = frozenset(
+    [f"current_{what}" for what in ("date", "time", "timestamp", "catalog", "schema", "user", "role")]
+    + ["localtime", "localtimestamp", "session_user"]
+)
 
 
 class TableName(NamedTuple):
@@ -146,13 +150,23 @@ class Catalog:
         if entry is None or self.table_name(entry) != table:
             return ()
         if entry not in self._columns:
-            collations = _collations(entry.definition)
+            collated = _column_definitions(entry.definition, "COLLATE")
+            collations = {name: ".".join(dotted_name(tokens)) for name, tokens in collated.items()}
             relation = self.connection.sql(f"FROM {entry.sql}")
             self._columns[entry] = tuple(
                 Column(name, str(kind), collations.get(fold(name), ""))
                 for name, kind in zip(relation.columns, relation.types, strict=True)
             )
         return self._columns[entry]
+
+    def generated(self, table: TableName) -> dict[str, Sequence[Token]]:
+        """The expressions of a table's generated columns."""
+        entry = self.entry(table)
+        return _column_definitions(entry.definition, "GENERATED") if entry else {}
+
+    def is_momentary(self, reach: Reach) -> bool:
+        """Whether a text may have another value tomorrow, or in another session."""
+        return bool(reach.calls & self.functions.momentary or reach.words & _MOMENTARY_WORDS)
 
     def reach(self, tokens: Sequence[Token], into_views: bool = True) -> Reach:
         """Follow a text into macros and views. Names are matched by spelling alone, so it errs on the side of more."""
@@ -248,14 +262,8 @@ def _reach_of_text(sql: str) -> Reach:
     return _reach_of(tokenize(sql))
 
 
-def _collations(create_table: str) -> dict[str, str]:
-    """DuckDB tells a column's collation only in the table's DDL."""
-    if "COLLATE" not in create_table:
-        return {}
-    tokens = tokenize(create_table)
-    definitions: Iterable[Sequence[Token]] = split(tokens[(find(tokens, "(") or 0) + 1 : find(tokens, ")")], ",")
-    return {
-        column[0].name: create_table[column[at + 1].start :].split()[0].rstrip(",);").lower()
-        for column in definitions
-        if (at := find(column, "collate"))
-    }
+def _column_definitions(create_table: str, having: str) -> dict[str, Sequence[Token]]:
+    """The columns whose definitions have a keyword, with what follows it. DuckDB tells some things only in the DDL."""
+    tokens = tokenize(create_table) if having in create_table else []
+    definitions = split(tokens[(find(tokens, "(") or 0) + 1 : find(tokens, ")")], ",")
+    return {column[0].name: column[at + 1 :] for column in definitions if (at := find(column, having.lower()))}

@@ -75,6 +75,8 @@ def test_rewritten(shop, sql):
         ("SELECT max(COLUMNS('copies')) FROM sales", "plain columns"),
         ("SELECT weighted_avg(paid, copies) FROM sales", "macro"),
         ("SELECT (SELECT count(*) FROM sales s WHERE s.day_id = c.day_id) FROM calendar c", "block's own tables"),
+        ("SELECT to_json(struct_pack(day_id)) FROM sales GROUP BY day_id", "plain columns"),
+        ("SELECT list_transform([1], lambda DAY_ID: day_id) FROM sales GROUP BY day_id", "plain columns"),
         ("SELECT sum(paid) * 1_000 FROM sales", "differently"),
     ],
 )
@@ -247,6 +249,17 @@ class TestMeaning:
         twin.check(query, source="v")
         twin.run(change)
         assert reason in str(twin.check(query, source="base"))
+
+    def test_a_generated_column_can_change_with_a_setting(self, twin):
+        twin.run("""
+            SET TimeZone = 'UTC';
+            CREATE TABLE f (k INT, ts TIMESTAMPTZ, d DATE AS (ts::DATE));
+            INSERT INTO f VALUES (1, '2020-01-01 23:00:00+00');
+            CREATE MATERIALIZED VIEW v AS SELECT d, sum(k) FROM f GROUP BY d
+        """)
+        twin.check("FROM v", source="v")
+        twin.run("SET TimeZone = 'Asia/Tokyo'")
+        twin.check("FROM v", source="base")
 
     def test_a_time_zone_does_not_matter_to_plain_dates(self, shop):
         shop.run("CREATE MATERIALIZED VIEW y AS SELECT year(day), count(*) FROM sales NATURAL JOIN calendar GROUP BY 1")

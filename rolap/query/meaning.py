@@ -14,10 +14,6 @@ from rolap.tokens import tokenize
 Meaning = Mapping[str, str]
 """The settings and macros that stored values were computed under."""
 
-_MOMENTARY_WORDS = frozenset(
-    [f"current_{what}" for what in ("date", "time", "timestamp", "catalog", "schema", "user", "role")]
-    + ["localtime", "localtimestamp", "session_user"]
-)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Between)
 _HARMLESS = (Ref, Raw, exp.Paren, exp.Connector, exp.Not, exp.Is, exp.Like, exp.ILike, exp.Case, exp.If, exp.Extract)
 _HARMLESS_FUNCTIONS = frozenset(
@@ -26,9 +22,7 @@ _HARMLESS_FUNCTIONS = frozenset(
 
 
 def is_momentary(term: Term, binder: Binder) -> bool:
-    """Whether the term may have another value tomorrow, or in another session."""
-    reach = _reach(term, binder)
-    return bool(reach.calls & binder.catalog.functions.momentary or reach.words & _MOMENTARY_WORDS)
+    return binder.catalog.is_momentary(_reach(term, binder))
 
 
 def meaning_of(terms: Iterable[Term], binder: Binder) -> dict[str, str]:

@@ -16,6 +16,8 @@ from rolap.tokens import tokenize
 
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "with_"}
 _UNSUPPORTED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Comprehension, exp.Window, exp.Unnest)
+_EXPANDING = ("columns", "unnest", "unlist")
+_NAMING_FIELDS = {"alias": 0, "struct_pack": 0, "union_value": 0, "struct_insert": 1, "struct_update": 1}
 
 
 @dataclass(eq=False)
@@ -261,8 +263,17 @@ class Scope:
 def check_supported(node: Node) -> None:
     """Refuse what stands for columns in a way that only DuckDB can resolve."""
     is_chained = isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func)
-    if is_chained or isinstance(node, _UNSUPPORTED) or function_name(node) in ("columns", "unnest", "unlist"):
+    if is_chained or _reads_names(node) or isinstance(node, _UNSUPPORTED) or function_name(node) in _EXPANDING:
         raise Refusal(f"{render(node)} is not rewritten here; write it with plain columns and function calls")
+
+
+def _reads_names(node: Node) -> bool:
+    """Whether a column's name matters to the node, and not only its value."""
+    if isinstance(node, exp.Lambda):  # sqlglot takes a parameter that is spelled in another case for a column
+        parameters = {fold(parameter.name) for parameter in node.expressions}
+        return any(fold(column.parts[0].name) in parameters for column in node.find_all(exp.Column))
+    first_field = _NAMING_FIELDS.get(function_name(node) or "")
+    return first_field is not None and not all(isinstance(a, exp.PropertyEQ) for a in node.expressions[first_field:])
 
 
 def plain_select(statement: Statement, item: Node) -> exp.Select | None:

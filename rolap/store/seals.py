@@ -111,6 +111,17 @@ def find_changes(session: Session, seal: Seal) -> Changes | None:
     def check() -> bool:
         return hash_of(session, catalog.sql(seal.table), seal.columns) == _expected_hash(session, changes)
 
+    generated = catalog.generated(seal.table)
+    if generated.keys() & {fold(column.name) for column in seal.columns}:
+        # Such a column can change with no write at all. One generated column may read another, so all of them count.
+        tokens = [token for expression in generated.values() for token in expression]
+        reach = catalog.reach(tokens, into_views=False)
+        if catalog.is_momentary(reach) or reach.calls & catalog.functions.volatile:
+            return None
+        is_zoned = any("TIME ZONE" in column.type for column in catalog.columns(seal.table))
+        is_arithmetic = reach.calls <= {"as"} and all(t.kind != "symbol" or t.text in "()+-*" for t in tokens)
+        if is_zoned or not is_arithmetic:
+            return changes if check() else None
     return changes if session.seal_holds(seal.table, check) else None
 
 
