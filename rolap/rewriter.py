@@ -119,7 +119,7 @@ class _Rewriter:
         if isinstance(block, Listing):
             return source
         self.result.queries.append(block.query)
-        if fact in self.facts:
+        if fact in self.facts and self.route != "base":
             shape = shape_of(block.query)
             answered_by = {"aggregate": source.name, "index": subject_of(source.name)}.get(source.kind)
             self.result.asked.append(Asked(select_sql(shape), label_of(shape), answered_by))
