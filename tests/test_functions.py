@@ -33,6 +33,7 @@ def test_rolled_up_through_every_kind_of_change(twin, calls):
     def check(source):
         twin.check(f"SELECT a, b, {calls} FROM f GROUP BY CUBE (a, b)", source=source, tolerance=1e-6)
         twin.check(f"SELECT {calls} FROM f WHERE a = 9", source=source)
+        twin.check(f"SELECT a FROM f GROUP BY a HAVING row({calls}) IS NOT NULL", source=source)
 
     twin.run(f"{FACTS}; CREATE MATERIALIZED VIEW v AS SELECT a, b, {calls} FROM f GROUP BY ALL")
     check("v")

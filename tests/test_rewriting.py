@@ -36,9 +36,13 @@ def shop(star):
         f"SELECT county, lag(max(copies) IGNORE NULLS) OVER w FROM {STAR} GROUP BY 1 WINDOW w AS (ORDER BY county)",
         "SELECT s.region, count(*) FROM book b, shop s, sales f WHERE f.shop_id = s.shop_id AND b.book_id = f.book_id "
         "GROUP BY 1",
+        "FROM sales JOIN shop USING (shop_id) SELECT sum(paid)",
+        "SELECT sum(paid) FROM (FROM sales, shop WHERE sales.shop_id = shop.shop_id)",
+        "SELECT c.day_id, count(*) FROM sales f LEFT JOIN calendar c ON f.day_id = c.day_id GROUP BY 1 ORDER BY day_id",
         "SELECT region, count(*) FROM shop RIGHT JOIN sales USING (shop_id) GROUP BY 1",
         "SELECT year, week, sum(paid) FROM sales NATURAL LEFT JOIN calendar GROUP BY ROLLUP (1, 2)",
         f"SELECT sum(price), count(DISTINCT county), median(price), sum(copies * price) FROM {STAR}",
+        f"SELECT region FROM {STAR} GROUP BY 1 HAVING median(price) > 6 AND stddev(price) > 0",
         f"SELECT sum(paid) FILTER (genre = 'novel'), count(*) FILTER (WHERE region IS NULL) FROM {STAR}",
         f"SELECT sum(CASE genre WHEN 'novel' THEN paid WHEN 'poetry' THEN copies ELSE 0 END) FROM {STAR}",
         "SELECT count(*) FROM sales WHERE day_id IN (SELECT day_id FROM calendar WHERE year = 2020)",
@@ -77,6 +81,8 @@ def test_rewritten(shop, sql):
         ("SELECT (SELECT count(*) FROM sales s WHERE s.day_id = c.day_id) FROM calendar c", "block's own tables"),
         ("SELECT to_json(struct_pack(day_id)) FROM sales GROUP BY day_id", "plain columns"),
         ("SELECT list_transform([1], lambda DAY_ID: day_id) FROM sales GROUP BY day_id", "plain columns"),
+        ("FROM sales, book SELECT sum(paid)", "not joined"),
+        ("SELECT sum(paid) FROM sales f JOIN shop s JOIN shop r USING (region) ON s.shop_id = f.shop_id", "nested"),
         ("SELECT sum(paid) * 1_000 FROM sales", "differently"),
     ],
 )

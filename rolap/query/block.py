@@ -21,6 +21,7 @@ from rolap.query.rooting import Star
 from rolap.query.scope import Instance, Scope, aggregates, check_supported
 from rolap.query.star import Call, StarQuery, Term
 from rolap.query.statement import Statement
+from rolap.quoting import fold
 
 _AFTER_GROUPING = ("expressions", "having", "qualify", "windows", "distinct", "order")
 _CLAUSES = {*_AFTER_GROUPING, "with_", "from_", "joins", "where", "group", "limit", "offset"}
@@ -156,12 +157,19 @@ class Block:
             raise Refusal(f"the alias {render(node)} looks like a stored column's name; rename it")
 
     def _sorted_item(self, node: Node) -> Node | None:
-        """In ORDER BY and DISTINCT ON, a name on its own is first of all an alias."""
-        holder = node.parent
-        if isinstance(holder, exp.Collate) and node is holder.this:
-            holder = holder.parent
-        is_key = isinstance(holder, exp.Ordered | exp.Tuple) and isinstance(holder.parent, exp.Order | exp.Distinct)
-        return self._scope.aliased(node) if is_key and holder.parent.parent is self._select else None  # type: ignore[union-attr]
+        """In ORDER BY and DISTINCT ON, a name on its own is first of all an alias, and then a selected column's."""
+        key = node.parent if isinstance(node.parent, exp.Collate) and node.arg_key == "this" else node
+        clause = key.parent.parent if key and isinstance(key.parent, exp.Ordered | exp.Tuple) else None
+        if not isinstance(clause, exp.Order | exp.Distinct) or clause.parent is not self._select:
+            return None
+        if not isinstance(node, exp.Column) or node.table:
+            return None
+        selected = [item for item in self._select.expressions if isinstance(item.unalias(), exp.Column)]
+        named = [item for item in selected if item.meta_get("name") or not item.alias]
+        named = [item for item in named if fold(item.unalias().name) == fold(node.name)]
+        if len({render(item.unalias()) for item in named}) > 1:
+            raise Refusal(f"two columns are named {node.name}; rename one")
+        return self._scope.aliased(node) or next(iter(named), None)
 
     def _computed_group(self, node: Node) -> Term | None:
         if isinstance(node, exp.Paren | exp.Alias | exp.Literal) or not any(not t.attribute for t in self._groups):

@@ -202,7 +202,7 @@ def _quantile(aggregate: Call, summary: Summary) -> str:
     function = "quantile_disc" if aggregate.function == "quantile" else aggregate.function
     answers = ", ".join(_quantile_of(function, q, rounds=result.startswith("DOUBLE")) for q in fractions)
     body = f"CASE WHEN total > 0 THEN {f'[{answers}]' if isinstance(wanted, list) else answers} END"
-    total = "CAST(list_sum(list_transform(counts, lambda e: e.n)) AS BIGINT)"
+    total = "CAST(list_sum(list_transform(counts, lambda e: (e).n)) AS BIGINT)"
     counts = f"list_sort({_value_counts(argument, summary)}, 'ASC')"
     return f"CAST({_let('counts', counts, _let('total', total, body))} AS {result})"
 
@@ -226,7 +226,7 @@ def _quantile_of(function: str, fraction: float | Decimal, rounds: bool) -> str:
 
 
 def _value_at(rank: str) -> str:
-    step = f"CASE WHEN so_far.n > {rank} THEN so_far ELSE struct_pack(v := e.v, n := so_far.n + e.n) END"
+    step = f"CASE WHEN (so_far).n > {rank} THEN so_far ELSE struct_pack(v := (e).v, n := (so_far).n + (e).n) END"
     return f"list_reduce(counts, lambda so_far, e: {step}).v"
 
 
@@ -242,7 +242,7 @@ def _value_counts(argument: Term, summary: Summary) -> str:
 
 
 def _distinct_values(argument: Term, summary: Summary) -> str:
-    return f"list_distinct(list_transform({_value_counts(argument, summary)}, lambda e: e.v))"
+    return f"list_distinct(list_transform({_value_counts(argument, summary)}, lambda e: (e).v))"
 
 
 def _number_type(argument: Term, summary: Summary) -> str:

@@ -65,6 +65,7 @@ class Scope:
             if isinstance(item, exp.Alias) and not item.meta_get("name"):
                 self.aliases.setdefault(fold(item.alias), []).append(item)
         self._items: list[_Item] = []
+        self._has_right_join = False
         self._add_tables(select.args["from_"].this, select.args.get("joins") or [])
         if condition := select.args.get("where"):
             self.conditions += operands(self.resolve(condition.this), exp.And)
@@ -139,6 +140,7 @@ class Scope:
         return names
 
     def _add_tables(self, first: Node, joins: list[exp.Join]) -> None:
+        joins = [*(first.args.get("joins") or ()), *joins]  # in brackets, or when FROM comes first, they hang on it
         chain = len(self._items)  # a comma starts a new chain of joins, which USING can't see past
         self._add_item(first, optional=bool(joins) and joins[0].side == "RIGHT")
         for join in joins:
@@ -146,6 +148,9 @@ class Scope:
                 raise Refusal("only inner and left joins are rewritten")
             if join.side == "RIGHT" and join is not joins[0]:
                 raise Refusal("a right join is rewritten only as the first join; write it as a left join")
+            if join.this.args.get("joins"):
+                raise Refusal("a join that is nested in another, before its ON, is not rewritten; chain the joins")
+            self._has_right_join |= join.side == "RIGHT"
             if _is_comma(join):
                 chain = len(self._items)
             middle, last = len(self._items), self.instances[-1]
@@ -181,7 +186,7 @@ class Scope:
         if _is_bracketed_join(item):
             if optional:
                 raise Refusal("an outer join of joins in brackets is not rewritten; chain the joins")
-            return self._add_tables(item.this, item.this.args.get("joins") or [])
+            return self._add_tables(item.this, [])
         if not isinstance(item, exp.Table | exp.Subquery):
             raise Refusal("LATERAL, UNNEST and VALUES in FROM are not rewritten; move them into a CTE")
         columns = self._merge(item, optional) or self._add_instance(item)
@@ -253,7 +258,7 @@ class Scope:
             raise Refusal("* with REPLACE, RENAME or a pattern is not rewritten; list the columns")
         qualifier = fold(output.text("table")) if star is not output else ""
         items = [item for item in self._items if qualifier in ("", item.alias)]
-        if not items or any(join.side == "RIGHT" for join in self.select.args.get("joins") or ()):
+        if not items or self._has_right_join:
             raise Refusal(f"{render(output)} can't be expanded here; list the columns")
         for item in items:
             hidden = {fold(column.name) for column in left_out} | (set() if qualifier else item.joined_away)
