@@ -1,7 +1,7 @@
 """What names mean on one connection, until the next DDL or SET: tables, views, functions and settings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -85,7 +85,10 @@ class Functions:
 class Catalog:
     """A snapshot, read piece by piece as it is asked for."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, database: str) -> None:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, database: str, functions: Callable[[], Functions]
+    ) -> None:
+        self._functions = functions
         self.connection = connection
         self.database = database
         self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
@@ -198,28 +201,7 @@ class Catalog:
 
     @cached_property
     def functions(self) -> Functions:
-        rows = self._rows(
-            "SELECT function_name, function_type, stability, internal, parameters::VARCHAR || ' ' || macro_definition"
-            " FROM system.main.duckdb_functions()"
-        )
-        stabilities: dict[str, set[str | None]] = defaultdict(set)
-        macros: dict[str, list[str]] = defaultdict(list)
-        for name, _, stability, _, definition in rows:
-            stabilities[name].add(stability)
-            if definition:
-                macros[fold(name)].append(definition)
-        users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
-        return Functions(
-            aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
-            # query() runs a text, which may call anything.
-            volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds) | {"query"},
-            # Functions of zoned times are marked so too, in some of their forms, but only for the time zone's sake.
-            momentary=frozenset(name for name, kinds in stabilities.items() if kinds == {"CONSISTENT_WITHIN_QUERY"})
-            | {"age"},
-            macros={name: "\n".join(sorted(definitions)) for name, definitions in macros.items()},
-            users=users,
-            overridden=users & {name for name, _, _, internal, _ in rows if internal},
-        )
+        return self._functions()
 
     @cached_property
     def current(self) -> tuple[str, str]:
@@ -248,6 +230,31 @@ class Catalog:
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
+
+
+def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
+    rows = connection.execute(
+        "SELECT function_name, function_type, stability, internal, parameters::VARCHAR || ' ' || macro_definition"
+        " FROM system.main.duckdb_functions()"
+    ).fetchall()
+    stabilities: dict[str, set[str | None]] = defaultdict(set)
+    macros: dict[str, list[str]] = defaultdict(list)
+    for name, _, stability, _, definition in rows:
+        stabilities[name].add(stability)
+        if definition:
+            macros[fold(name)].append(definition)
+    users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
+    return Functions(
+        aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
+        # query() runs a text, which may call anything.
+        volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds) | {"query"},
+        # Functions of zoned times are marked so too, in some of their forms, but only for the time zone's sake.
+        momentary=frozenset(name for name, kinds in stabilities.items() if kinds == {"CONSISTENT_WITHIN_QUERY"})
+        | {"age"},
+        macros={name: "\n".join(sorted(definitions)) for name, definitions in macros.items()},
+        users=users,
+        overridden=users & {name for name, _, _, internal, _ in rows if internal},
+    )
 
 
 def _reach_of(tokens: Sequence[Token]) -> Reach:

@@ -32,13 +32,14 @@ class Effects:
 
     suspects: frozenset[str] | None = frozenset()  # the folded names of tables that it may rewrite; None for any
     reshapes: bool = False  # it may change what a name or an expression means
+    redefines: bool = False  # it may add or remove functions, which take far longer to list than tables
 
     def touches(self, table: TableName) -> bool:
         return self.suspects is None or fold(table.name) in self.suspects
 
     def __or__(self, other: "Effects") -> "Effects":
         suspects = None if self.suspects is None or other.suspects is None else self.suspects | other.suspects
-        return Effects(suspects, self.reshapes or other.reshapes)
+        return Effects(suspects, self.reshapes or other.reshapes, self.redefines or other.redefines)
 
 
 class Database:
@@ -50,6 +51,7 @@ class Database:
         self.config = dict(config)
         self.epoch = 0
         self.shape_epoch = 0  # moves only when names may have changed their meaning
+        self.function_epoch = 0
         self.writers = 0
         self.maintenance = threading.RLock()  # held while aggregates are built or refreshed
         self.history = History(path)
@@ -123,6 +125,7 @@ class Database:
         with self._lock:
             self.writers += max(writers, 0)
             self._verdicts = {table: known for table, known in self._verdicts.items() if not effects.touches(table)}
+            self.function_epoch += effects.redefines
             self.shape_epoch += effects.reshapes
             self.epoch += 1
             self._rewritten |= dict.fromkeys([None] if effects.suspects is None else effects.suspects, self.epoch)

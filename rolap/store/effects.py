@@ -6,7 +6,7 @@ from rolap.catalog import Catalog
 from rolap.store.database import Effects
 from rolap.tokens import QUERY_STARTS, Token, dotted_name, find
 
-ANYTHING = Effects(None, reshapes=True)
+ANYTHING = Effects(None, reshapes=True, redefines=True)
 
 _VERBS = ("insert", "update", "delete", "merge", "truncate")
 _ONLY_NAMES = ("SET", "VARIABLE_SET", "LOAD", "ATTACH", "DETACH")
@@ -25,13 +25,14 @@ def effects_of(kind: str, tokens: Sequence[Token], catalog: Catalog) -> Effects 
     if kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY"):
         return _of_row_changes(tokens, verbs, catalog)
     if kind in _ONLY_NAMES:
-        return Effects(reshapes=True)
+        return Effects(reshapes=True, redefines=True)
     if kind in _ONLY_STORAGE or [token.word for token in tokens[:2]] in (["checkpoint"], ["force", "checkpoint"]):
         return Effects()
     if first in ("create", "drop", "alter", "comment") and not verbs:
         head = tokens[: find(tokens, "as", "(")] if first == "create" else tokens
         if first == "create" or find(head[:2], "schema", "database") is None:
-            return Effects(frozenset(token.name for token in head), reshapes=True)
+            names = frozenset(token.name for token in head)
+            return Effects(names, reshapes=True, redefines=bool(names & {"macro", "function", "schema", "cascade"}))
     return ANYTHING
 
 

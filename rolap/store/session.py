@@ -7,7 +7,7 @@ from typing import Any
 
 import duckdb
 
-from rolap.catalog import Catalog, TableName
+from rolap.catalog import Catalog, Functions, TableName, read_functions
 from rolap.errors import QueryError
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
@@ -18,7 +18,8 @@ _MOST_PARSED = 256
 @dataclass
 class _Transaction:
     began: int  # the database's epoch
-    shape: int  # and its shape epoch
+    shape: int  # its shape epoch
+    functions: int  # and its function epoch
     effects: Effects = field(default_factory=Effects)
     verdicts: dict[TableName, bool] = field(default_factory=dict)
     has_written: bool = False
@@ -33,6 +34,7 @@ class Session:
         self.connection = database.connect()
         self._transaction: _Transaction | None = None
         self._parsed: dict[str, duckdb.Statement] = {}
+        self._known_functions: tuple[int, Functions] | None = None
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
 
@@ -76,9 +78,15 @@ class Session:
     def catalog(self) -> Catalog:
         shape = self.database.shape_epoch
         if self._catalog is None or self._catalog[0] != shape:
-            self._catalog = shape, Catalog(self.connection, self.database.name)
+            self._catalog = shape, Catalog(self.connection, self.database.name, self._functions)
             self._parsed.clear()  # some settings steer the parser
         return self._catalog[1]
+
+    def _functions(self) -> Functions:
+        epoch = self.database.function_epoch
+        if self._known_functions is None or self._known_functions[0] != epoch:
+            self._known_functions = epoch, read_functions(self.connection)
+        return self._known_functions[1]
 
     def pin_snapshot(self) -> None:
         """Make an open transaction take its snapshot now; DuckDB waits until it first looks at the database."""
@@ -113,6 +121,8 @@ class Session:
         self._own_epoch += 1
         if effects.reshapes:
             self._catalog = None
+        if effects.redefines:
+            self._known_functions = None
         if transaction := self._transaction:
             transaction.has_written = True
             transaction.effects |= effects
@@ -152,9 +162,9 @@ class Session:
         """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings."""
         verb, transaction = verb or sql.lower(), self._transaction
         if verb in ("begin", "start"):
-            began, shape = self.database.epoch, self.database.shape_epoch
+            epochs = self.database.epoch, self.database.shape_epoch, self.database.function_epoch
             self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
-            self._transaction = _Transaction(began, shape)
+            self._transaction = _Transaction(*epochs)
             self._own_epoch += 1
             return
         try:
@@ -166,7 +176,12 @@ class Session:
             self._transaction = None
             # What was read inside the transaction was read as of its snapshot.
             same = transaction and not transaction.effects.reshapes and transaction.shape == self.database.shape_epoch
-            self.changed(Effects(reshapes=not same))
+            redefined = (
+                not transaction
+                or transaction.effects.redefines
+                or transaction.functions != self.database.function_epoch
+            )
+            self.changed(Effects(reshapes=not same, redefines=redefined))
 
     def _commit(self, sql: str, transaction: _Transaction) -> None:
         succeeds = self._is_healthy()  # DuckDB takes the COMMIT of a failed transaction for a ROLLBACK
