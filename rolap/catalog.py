@@ -24,7 +24,8 @@ EXPRESSION_SETTINGS = (
 )
 """The settings that can change the value of any computed expression."""
 
-_SETTINGS = (*EXPRESSION_SETTINGS, "TimeZone", "Calendar", "default_collation", "default_order", "search_path")
+ORDER_SETTINGS = ("default_order", "default_null_order")
+_SETTINGS = (*EXPRESSION_SETTINGS, "TimeZone", "Calendar", "default_collation", *ORDER_SETTINGS, "search_path")
 _MOMENTARY_WORDS = frozenset(
     [f"current_{what}" for what in ("date", "time", "timestamp", "catalog", "schema", "user", "role")]
     + ["localtime", "localtimestamp", "session_user"]
@@ -234,7 +235,8 @@ class Catalog:
 
 def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
     rows = connection.execute(
-        "SELECT function_name, function_type, stability, internal, parameters::VARCHAR || ' ' || macro_definition"
+        "SELECT function_name, function_type, stability, internal,"
+        " parameters::VARCHAR || ' ' || parameter_types::VARCHAR || ' ' || macro_definition"
         " FROM system.main.duckdb_functions()"
     ).fetchall()
     stabilities: dict[str, set[str | None]] = defaultdict(set)

@@ -96,6 +96,20 @@ def test_writes_that_overlap_are_never_miscounted(path):
         assert total(db) == 20130
 
 
+def test_a_view_never_costs_a_writer_its_commit(path):
+    with rolap.connect(path) as db:
+        other = db.cursor()
+        with db.transaction():
+            db.sql("DELETE FROM f WHERE k = 0")
+            with pytest.raises(rolap.MaterializeError, match="uncommitted"):
+                other.drop("v")
+        with db.transaction():
+            assert total(db) == 16000
+            other.drop("v")
+            db.sql("DELETE FROM f WHERE k = 1")
+        assert total(db, "base") == 12000
+
+
 def test_a_transaction_rolls_back_on_any_error(path):
     with rolap.connect(path) as db:
         with pytest.raises(ZeroDivisionError), db.transaction():

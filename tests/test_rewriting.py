@@ -81,6 +81,8 @@ def test_rewritten(shop, sql):
         ("SELECT (SELECT count(*) FROM sales s WHERE s.day_id = c.day_id) FROM calendar c", "block's own tables"),
         ("SELECT to_json(struct_pack(day_id)) FROM sales GROUP BY day_id", "plain columns"),
         ("SELECT list_transform([1], lambda DAY_ID: day_id) FROM sales GROUP BY day_id", "plain columns"),
+        ("SELECT count(*) FROM (SELECT regexp_split_to_table('a b', ' '), paid FROM sales)", "several rows"),
+        ("SELECT count(*) FROM (SELECT (SELECT sum(paid)) FROM sales)", "fact rows themselves"),
         ("FROM sales, book SELECT sum(paid)", "not joined"),
         ("SELECT sum(paid) FROM sales f JOIN shop s JOIN shop r USING (region) ON s.shop_id = f.shop_id", "nested"),
         ("SELECT sum(paid) * 1_000 FROM sales", "differently"),
@@ -240,6 +242,7 @@ class TestMeaning:
             ("name", "SET default_collation = 'nocase'", "default_collation"),
             ("twice(x)", "CREATE OR REPLACE MACRO twice(a) AS a * 3", "macro twice()"),
             ("twice(x)", "CREATE TEMP MACRO twice(a) AS 0", "macro twice()"),
+            ("list_sort([x, 4])[1]", "SET default_order = 'DESC'", "default_order"),
             ("abs(x)", "CREATE MACRO abs(a) AS 7", "hides"),
         ],
     )
@@ -255,6 +258,11 @@ class TestMeaning:
         twin.check(query, source="v")
         twin.run(change)
         assert reason in str(twin.check(query, source="base"))
+
+    def test_a_macros_default_argument_is_not_stored(self, star):
+        star.run("CREATE MACRO least_copies(n := 1) AS n")
+        with pytest.raises(rolap.MaterializeError, match="default argument"):
+            star.db.sql("CREATE MATERIALIZED VIEW v AS SELECT sum(paid) FROM sales WHERE copies > least_copies()")
 
     def test_a_generated_column_can_change_with_a_setting(self, twin):
         twin.run("""

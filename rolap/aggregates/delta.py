@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.design import Design, table_name
-from rolap.aggregates.grouping import group_facts, kept, merge_groups, new_codes, same_group, stored_dictionaries
+from rolap.aggregates.grouping import group_facts, kept, merge_groups, new_codes, stored_dictionaries
 from rolap.aggregates.scan import has_row
 from rolap.catalog import Catalog, Column
 from rolap.query.joins import Relations, base_tables, star_sql
@@ -101,7 +101,9 @@ def retracts(design: Design, delta: str) -> str:
 
 def touched_rows(design: Design, table: str, delta: str) -> str:
     """A FROM clause of the stored rows whose groups the signed rows belong to."""
-    return f"{table} AS stored SEMI JOIN {delta} AS delta ON {same_group(design, 'stored', 'delta')}"
+    # A hash is quicker to join on than many keys. A row that only shares one is merged with nothing, and unharmed.
+    keys = f"hash({', '.join(design.key_columns) or 1})"
+    return f"{table} AS stored WHERE {keys} IN (SELECT {keys} FROM {delta})"
 
 
 def losses(design: Design) -> dict[Partial, str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
-from rolap.catalog import EXPRESSION_SETTINGS, Catalog, Reach
+from rolap.catalog import EXPRESSION_SETTINGS, ORDER_SETTINGS, Catalog, Reach
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, Raw, Ref, Slot, bare, function_name
 from rolap.query.refusal import Refusal
@@ -42,10 +42,25 @@ def meaning_of(terms: Iterable[Term], binder: Binder) -> dict[str, str]:
         macros = reach.calls & catalog.functions.users
         names |= {*EXPRESSION_SETTINGS, *(f"{name}()" for name in macros)}
         if macros:
+            _check_arguments_are_given(term, macros, catalog)
             names.add("search_path")
+        if any("sort" in name or "grade" in name for name in reach.calls):
+            names.update(ORDER_SETTINGS)
         if macros or _touches_time_zone(term, binder):
             names |= {"TimeZone", "Calendar"}
     return {name: _current(name, catalog) for name in sorted(names)}
+
+
+def _check_arguments_are_given(term: Term, macros: frozenset[str], catalog: Catalog) -> None:
+    """DuckDB does not tell a macro's default arguments, so a change to one could not be noticed."""
+    for name in macros:
+        overloads = catalog.functions.macros[name].splitlines()
+        signatures = [line.partition("]")[0] for line in overloads if line.startswith("[")]
+        most = max(signature.count(",") + (signature != "[") for signature in signatures)
+        given = [len(node.expressions) for node in term.node.walk() if function_name(node) == name]
+        is_nested = any(f"{name}(" in catalog.functions.macros[other].lower() for other in macros)
+        if is_nested or min(given, default=0) < most:
+            raise Refusal(f"{name}() may take a default argument that could change unseen; call it with all of them")
 
 
 def check_meaning(meaning: Meaning, catalog: Catalog) -> None:

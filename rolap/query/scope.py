@@ -100,6 +100,8 @@ class Scope:
                 self._resolve_outer_references(original, copy)
             else:
                 check_supported(copy)
+                if _calls_inside(self.statement, copy) & set(_EXPANDING):
+                    raise Refusal(f"{render(copy)} makes several rows of one; apply it after aggregating")
                 respell(copy)
         resolved: Node = holder.expressions[0].pop()
         return resolved
@@ -293,7 +295,8 @@ def plain_select(statement: Statement, item: Node) -> exp.Select | None:
         return None
     if statement.has_twin_ctes or select.args.get("with_"):
         return None
-    nodes = (node for output in select.expressions for node in _outside_queries(output))
+    # Even inside a subquery, an aggregate of this SELECT's columns belongs to this SELECT.
+    nodes = (node for output in select.expressions for node in output.walk())
     return None if any(isinstance(node, exp.Window) or aggregates(statement, node) for node in nodes) else select
 
 
@@ -323,10 +326,16 @@ def tables_read(statement: Statement, select: exp.Select) -> list[TableName]:
 
 def aggregates(statement: Statement, node: Node) -> bool:
     """Whether a node calls an aggregate function, or a macro that may."""
-    name, functions = function_name(node), statement.catalog.functions
-    if name is not None and name in functions.macros:
-        return bool(statement.catalog.reach(tokenize(f"{quote(name)}("), into_views=False).calls & functions.aggregates)
-    return name in functions.aggregates or isinstance(node, exp.WithinGroup)
+    functions = statement.catalog.functions
+    return bool(_calls_inside(statement, node) & functions.aggregates) or isinstance(node, exp.WithinGroup)
+
+
+def _calls_inside(statement: Statement, node: Node) -> frozenset[str]:
+    """The function that a node calls and, if that is a macro, all that it calls in turn."""
+    name = function_name(node)
+    if name is not None and name in statement.catalog.functions.macros:
+        return statement.catalog.reach(tokenize(f"{quote(name)}("), into_views=False).calls
+    return frozenset([name] if name else [])
 
 
 def _outside_queries(node: Node) -> Iterator[Node]:

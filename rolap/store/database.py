@@ -53,6 +53,7 @@ class Database:
         self.shape_epoch = 0  # moves only when names may have changed their meaning
         self.function_epoch = 0
         self.writers = 0
+        self.logging: set[object] = set()  # the sessions whose open transactions have written to a change log
         self.maintenance = threading.RLock()  # held while aggregates are built or refreshed
         self.history = History(path)
         self._lock = threading.Condition()

@@ -49,7 +49,7 @@ def run_logged(session: Session, text: str, tokens: Sequence[Token], parameters:
     # After a change to every row of a large table, a rebuild is cheaper than the log.
     if changes is None or (find(tokens, "where") is None and changes.rows > _limit(changes)):
         return None
-    if hides_row_ids(changes.seal.table, catalog):
+    if hides_row_ids(changes.seal.table, catalog) or not session.start_logging():
         return None
     seal, log = changes.seal, catalog.sql(changes.seal.log)
     with session.writing(Effects()):

@@ -140,6 +140,8 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
         else:
             new.append(_create(session, Seal(next(numbers), table, columns, use.as_fact, use.as_dimension, 0, 0)))
         session.vouch_for(table)
+    if any(seal.has_log for seal in old.values()):
+        session.wait_for_logging()
     for seal in old.values():
         for table in (seal.log, seal.snapshot):
             session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")

@@ -1,5 +1,6 @@
 """One connection: its transaction, its view of the catalog, and what it knows about the tables' seals."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -8,11 +9,12 @@ from typing import Any
 import duckdb
 
 from rolap.catalog import Catalog, Functions, TableName, read_functions
-from rolap.errors import QueryError
+from rolap.errors import MaterializeError, QueryError
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
 
 _MOST_PARSED = 256
+_LOGGING_SECONDS = 2
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Session:
             raise
 
     def close(self) -> None:
+        self.database.logging.discard(self)
         self.database.disconnect(self.connection)
 
     def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
@@ -116,6 +119,20 @@ class Session:
         self._transaction.effects |= Effects(frozenset([fold(table.name)]))
         self._transaction.verdicts[table] = True
 
+    def start_logging(self) -> bool:
+        """Keep the change logs from being dropped under this transaction. False if they may have been already."""
+        assert self._transaction
+        self.database.logging.add(self)
+        return self._transaction.shape == self.database.shape_epoch
+
+    def wait_for_logging(self) -> None:
+        """Dropping a change log would fail the commit of whoever has written to it."""
+        deadline = time.monotonic() + _LOGGING_SECONDS
+        while self.database.logging - {self}:
+            if time.monotonic() > deadline:
+                raise MaterializeError("Another connection has uncommitted deletes or updates. Commit those first.")
+            time.sleep(0.01)
+
     def changed(self, effects: Effects) -> None:
         """Note something that, so far, only this connection can see."""
         self._own_epoch += 1
@@ -174,6 +191,7 @@ class Session:
                 self.connection.execute(sql)
         finally:
             self._transaction = None
+            self.database.logging.discard(self)
             # What was read inside the transaction was read as of its snapshot.
             same = transaction and not transaction.effects.reshapes and transaction.shape == self.database.shape_epoch
             redefined = (
