@@ -7,7 +7,7 @@ from typing import Any
 
 from rolap.errors import QueryError
 from rolap.quoting import fold
-from rolap.tokens import QUERY_STARTS, Token, find, outermost, split, tokenize
+from rolap.tokens import QUERY_STARTS, Token, find, outermost, row_changes, split, tokenize
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
@@ -52,7 +52,7 @@ class Text:
             start = next((at for at in bracketed if tokens[at].word in QUERY_STARTS), end)
         else:
             return None
-        if start >= end:
+        if start >= end or row_changes(tokens[start:end]):
             return None
         return self.sql[: tokens[start].start], self.part(start, end), self.sql[tokens[end - 1].end :]
 

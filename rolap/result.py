@@ -13,7 +13,7 @@ from duckdb.sqltypes import DuckDBPyType
 from rolap.explore.charts import MOST_POINTS, Chart, Drawable
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
-from rolap.tokens import QUERY_STARTS, Token, find
+from rolap.tokens import QUERY_STARTS, Token, find, row_changes
 
 if TYPE_CHECKING:
     import pandas
@@ -153,8 +153,7 @@ def returns_rows(tokens: Sequence[Token], result: Result) -> bool:
 
 
 def is_query(tokens: Sequence[Token]) -> bool:
-    writes = tokens[0].word == "with" and find(tokens, "into", "update", "delete") is not None
-    return tokens[0].word in QUERY_STARTS and not writes
+    return tokens[0].word in QUERY_STARTS and not row_changes(tokens)
 
 
 def _fetched(connection: DuckDBPyConnection, keep: DuckDBPyRelation) -> Iterator[Row]:

@@ -8,6 +8,7 @@ import duckdb
 from rolap.quoting import fold
 
 QUERY_STARTS = ("select", "from", "with", "pivot", "pivot_wider", "unpivot", "values", "(")
+VERBS = ("insert", "update", "delete", "merge", "truncate")
 
 _KINDS = {
     duckdb.token_type.keyword: "word",
@@ -89,6 +90,15 @@ def outermost(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
 def find(tokens: Sequence[Token], *words: str) -> int | None:
     """Where the first of these words stands outside all brackets."""
     return next((index for index, token in outermost(tokens) if token.word in words), None)
+
+
+def row_changes(tokens: Sequence[Token]) -> list[int]:
+    """Where a change of rows starts: first of all, after a WITH clause, or inside a CTE."""
+    return [
+        at
+        for at, token in enumerate(tokens[:-1])
+        if token.word in VERBS and tokens[at + 1].kind != "symbol" and (at == 0 or tokens[at - 1].text in ("(", ")"))
+    ]
 
 
 def dotted_name(tokens: Sequence[Token]) -> list[str]:

@@ -83,6 +83,7 @@ def test_rewritten(shop, sql):
         ("SELECT list_transform([1], lambda DAY_ID: day_id) FROM sales GROUP BY day_id", "plain columns"),
         ("SELECT count(*) FROM (SELECT regexp_split_to_table('a b', ' '), paid FROM sales)", "several rows"),
         ("SELECT count(*) FROM (SELECT (SELECT sum(paid)) FROM sales)", "fact rows themselves"),
+        ("SELECT day_id + 1 AS day_id FROM sales GROUP BY day_id + 1 HAVING day_id + 1 > 4", "both a column"),
         ("FROM sales, book SELECT sum(paid)", "not joined"),
         ("SELECT sum(paid) FROM sales f JOIN shop s JOIN shop r USING (region) ON s.shop_id = f.shop_id", "nested"),
         ("SELECT sum(paid) * 1_000 FROM sales", "differently"),
@@ -121,6 +122,25 @@ def test_queries_inside_writes(shop, tmp_path):
     assert not (tmp_path / "out.csv").exists()
     assert [source.name for source in shop.db.sql(copy).sources] == ["v"]
     assert (tmp_path / "out.csv").read_text() == "genre,sum(paid)\nnovel,67.97\npoetry,93.60\n"
+
+
+def test_planning_never_runs_a_write(shop):
+    moved = "WITH gone AS (DELETE FROM sales WHERE shop_id = 10 RETURNING *) SELECT count(*) AS n FROM gone"
+    shop.db.explain(f"CREATE TABLE archive AS {moved}")
+    with pytest.raises(rolap.Error):
+        shop.db.sql(f"CREATE MATERIALIZED VIEW w AS {moved}")
+    with pytest.raises(rolap.MaterializeError, match="writes"):
+        shop.db.materialize(workload=[moved], dry_run=True)
+    shop.check("FROM sales")
+    shop.run(f"CREATE TABLE archive AS {moved}")
+    shop.check("SELECT n, (SELECT count(*) FROM sales) FROM archive")
+
+
+def test_planning_never_ends_a_transaction(shop):
+    shop.run("BEGIN; CREATE TABLE t AS SELECT count(*) FROM sales WITH NO DATA")
+    shop.check("SELECT count(*) FROM sales s WHERE day_id = ANY (SELECT day_id FROM calendar WHERE month = s.day_id)")
+    shop.run("COMMIT")
+    shop.check("FROM t")
 
 
 def test_errors_point_into_the_users_text(shop):

@@ -7,7 +7,7 @@ from rolap.aggregates.match import Match
 from rolap.aggregates.state import Rows, State
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
-from rolap.query.meaning import can_fail
+from rolap.query.meaning import check_cannot_fail
 from rolap.query.refusal import Refusal
 from rolap.query.star import StarQuery
 
@@ -59,13 +59,7 @@ def _cost(aggregate: Aggregate, match: Match) -> int:
 
 def _take(aggregate: Aggregate, match: Match, state: State) -> Choice:
     if state.session.in_transaction:
-        # The aggregate may hold rows that the query's own joins would have dropped before this was evaluated.
-        risky = [str(term) for term in match.filters_applied if can_fail(term, match.binder)]
-        risky += [f"the join to {join.name}" for join in match.joins_back if join.casts_text]
-        if risky:
-            raise Refusal(
-                f"{risky[0]} could fail on a row that the query never reads, and end the transaction; commit first"
-            )
+        check_cannot_fail(match.filters_applied, match.joins_back, match.binder)
     rows = state.rows(aggregate)
     if lost := rows.lost & match.partials_read:
         raise Refusal(f"rows have been taken away, and {min(map(str, lost))} can't retract them; refresh it")

@@ -28,7 +28,7 @@ from rolap.query.binder import Binder
 from rolap.query.block import Answer
 from rolap.query.functions import check_ignores_order
 from rolap.query.joins import base_tables, exposed, join_condition, star_sql, where
-from rolap.query.meaning import can_fail, is_momentary
+from rolap.query.meaning import can_fail, check_cannot_fail, is_momentary
 from rolap.query.partials import ROWS, Partial
 from rolap.query.refusal import Refusal
 from rolap.query.shape import shape_of
@@ -52,7 +52,7 @@ class IndexMatch:
         self._applied: dict[int, list[Term]] = {}
         self._left = tuple(term for term in query.filters if not self._apply(term))
         if state.session.in_transaction:
-            self._check_cannot_fail()
+            check_cannot_fail(self._query.filters, self._query.joins, self._binder)
 
     def plan(self, name: str, groups_rows: bool, rival: Rival | None) -> tuple[StarJoin, Answer]:
         if groups_rows:
@@ -191,14 +191,6 @@ class IndexMatch:
                 return False
         self._applied.setdefault(at, []).append(term)
         return True
-
-    def _check_cannot_fail(self) -> None:
-        risky = [str(term) for term in self._query.filters if not term.is_flag and can_fail(term, self._binder)]
-        risky += [f"the join to {join.name}" for join in self._query.joins if join.casts_text]
-        if risky:
-            raise Refusal(
-                f"{risky[0]} could fail on a row that the query never reads, and end the transaction; commit first"
-            )
 
     def _reached(self, terms: Iterable[Term]) -> list[Attribute]:
         """What the index must give for these terms: their attributes, and the keys of the joins that come after."""

@@ -86,7 +86,8 @@ class Binder:
     def relation(self, template: str, takes_all: bool = False) -> duckdb.DuckDBPyRelation:
         sql, parameters = fill(template, self.literals, self.parameters)
         try:
-            # Unlike execute(), a failure to bind here leaves an open transaction alone.
+            # A failure to parse in the first call, or to bind in the second, leaves an open transaction alone.
+            self.catalog.connection.extract_statements(sql)
             return self.catalog.connection.sql(sql, params=(self.parameters if takes_all else parameters) or None)
         except duckdb.Error as error:
             raise Refusal(f"DuckDB can't read a part of it on its own ({str(error).splitlines()[0]})") from error

@@ -18,7 +18,7 @@ from sqlglot import exp
 from rolap.query.dialect import Node, Raw, Ref, bare, function_name, render
 from rolap.query.refusal import Refusal
 from rolap.query.rooting import Star
-from rolap.query.scope import Instance, Scope, aggregates, check_supported
+from rolap.query.scope import Instance, Scope, aggregates, check_macro, check_supported
 from rolap.query.star import Call, StarQuery, Term
 from rolap.query.statement import Statement
 from rolap.quoting import fold
@@ -131,12 +131,20 @@ class Block:
             if self._scope.resolve(node).find(Ref):
                 raise Refusal("a subquery outside WHERE refers to the block's rows; join it instead")
         elif (term := self._computed_group(node)) is not None:
+            if clause == "having":
+                self._check_no_alias_inside(node)
             self._places.append((node, term))
         else:
+            check_macro(self._statement, node)
             if function_name(node) != "unnest":
                 check_supported(node)
             for part in node.iter_expressions():
                 self._read(part, clause)
+
+    def _check_no_alias_inside(self, group: Node) -> None:
+        for column in group.find_all(exp.Column):
+            if self._scope.aliased(column) and self._term(column) not in self._groups:
+                raise Refusal(f"{column.name} in HAVING is both a column and an alias; rename the alias")
 
     def _read_column(self, node: exp.Column, clause: str) -> None:
         is_column, item = self._scope.column(node) is not None, self._scope.aliased(node)

@@ -8,7 +8,7 @@ from rolap.catalog import EXPRESSION_SETTINGS, ORDER_SETTINGS, Catalog, Reach
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, Raw, Ref, Slot, bare, function_name
 from rolap.query.refusal import Refusal
-from rolap.query.star import Term
+from rolap.query.star import Table, Term
 from rolap.tokens import tokenize
 
 Meaning = Mapping[str, str]
@@ -74,6 +74,16 @@ def check_builtins(catalog: Catalog) -> None:
     """rolap's own SQL relies on DuckDB's functions."""
     if overridden := catalog.functions.overridden:
         raise Refusal(f"a macro hides DuckDB's own {min(overridden)}(); rename the macro")
+
+
+def check_cannot_fail(filters: Iterable[Term], joins: Iterable[Table], binder: Binder) -> None:
+    """A source may hold rows that the query's own joins drop first, and in a transaction there is no second try."""
+    risky = [str(term) for term in filters if not term.is_flag and can_fail(term, binder)]
+    risky += [f"the join to {join.name}" for join in joins if join.casts_text]
+    if risky:
+        raise Refusal(
+            f"{risky[0]} could fail on a row that the query never reads, and end the transaction; commit first"
+        )
 
 
 def can_fail(term: Term, binder: Binder) -> bool:

@@ -100,6 +100,7 @@ class Scope:
                 self._resolve_outer_references(original, copy)
             else:
                 check_supported(copy)
+                check_macro(self.statement, copy)
                 if _calls_inside(self.statement, copy) & set(_EXPANDING):
                     raise Refusal(f"{render(copy)} makes several rows of one; apply it after aggregating")
                 respell(copy)
@@ -272,6 +273,12 @@ def check_supported(node: Node) -> None:
     is_chained = isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func)
     if is_chained or _reads_names(node) or isinstance(node, _UNSUPPORTED) or function_name(node) in _EXPANDING:
         raise Refusal(f"{render(node)} is not rewritten here; write it with plain columns and function calls")
+
+
+def check_macro(statement: Statement, node: Node) -> None:
+    is_users = function_name(node) in statement.catalog.functions.users
+    if is_users and _calls_inside(statement, node) & _NAMING_FIELDS.keys():
+        raise Refusal(f"{render(node)} may name a struct's fields after its arguments; write it out")
 
 
 def _reads_names(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -11,7 +12,7 @@ from rolap.query.binder import Binder, fill, with_fixed_pivots
 from rolap.query.dialect import Node, Raw, Slot, parse, render
 from rolap.query.refusal import Refusal
 from rolap.quoting import fold, quote
-from rolap.tokens import Token, find, tokenize
+from rolap.tokens import Token, find, row_changes, tokenize
 
 MOST_TOKENS = 50_000
 """Past this, parsing in Python would take longer than any rewrite could save."""
@@ -38,6 +39,9 @@ class Statement:
         self._view_texts = view_texts or {}
         if len(tokens) > MOST_TOKENS or "\0" in text:
             raise Refusal(f"it is longer than {MOST_TOKENS:,} tokens; put long lists of values in a table")
+        # DuckDB runs such a statement when it is only asked for its columns.
+        if row_changes(tokens) or any(a.text == "(" and b.word == "copy" for a, b in pairwise(tokens)):
+            raise Refusal("a CTE of it writes; run that part first")
         self.binder = binder
         self.catalog = binder.catalog
         self.reach = self.catalog.reach(tokens)

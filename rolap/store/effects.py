@@ -4,22 +4,21 @@ from collections.abc import Sequence
 
 from rolap.catalog import Catalog
 from rolap.store.database import Effects
-from rolap.tokens import QUERY_STARTS, Token, dotted_name, find
+from rolap.tokens import QUERY_STARTS, VERBS, Token, dotted_name, find, row_changes
 
 ANYTHING = Effects(None, reshapes=True, redefines=True)
 
-_VERBS = ("insert", "update", "delete", "merge", "truncate")
 _ONLY_NAMES = ("SET", "VARIABLE_SET", "LOAD", "ATTACH", "DETACH")
 _ONLY_STORAGE = ("PREPARE", "EXPORT", "ANALYZE", "VACUUM")
 
 
 def effects_of(kind: str, tokens: Sequence[Token], catalog: Catalog) -> Effects | None:
     """What a statement of one of DuckDB's statement types may do. None if it only reads."""
-    first, verbs = tokens[0].word, _verbs(tokens)
+    first, verbs = tokens[0].word, row_changes(tokens)
     if kind == "SELECT" or (kind == "MULTI" and first in QUERY_STARTS):
         return _of_row_changes(tokens, verbs, catalog) if verbs else None
     if kind == "EXPLAIN":
-        inner = find(tokens[1:], *QUERY_STARTS[:-1], *_VERBS, "create", "copy", "execute", "call", "alter", "drop")
+        inner = find(tokens[1:], *QUERY_STARTS[:-1], *VERBS, "create", "copy", "execute", "call", "alter", "drop")
         only_reads = inner is not None and tokens[1 + inner].word in QUERY_STARTS and not verbs
         return None if only_reads else ANYTHING
     if kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY"):
@@ -53,12 +52,3 @@ def _of_row_changes(tokens: Sequence[Token], verbs: list[int], catalog: Catalog)
     upserts = {"conflict", "update"} <= words or any(tokens[at + 1].word == "or" for at in verbs)
     targets = [target_of(tokens, at) for at in verbs if tokens[at].word != "insert" or upserts]
     return Effects(frozenset(target[-1] for target in targets if target) if all(targets) else None)
-
-
-def _verbs(tokens: Sequence[Token]) -> list[int]:
-    """Where a change of rows starts: first of all, after a WITH clause, or inside a CTE."""
-    return [
-        at
-        for at, token in enumerate(tokens[:-1])
-        if token.word in _VERBS and tokens[at + 1].kind != "symbol" and (at == 0 or tokens[at - 1].text in ("(", ")"))
-    ]
