@@ -124,7 +124,7 @@ def test_spellings(db: rolap.Warehouse, load: Load, spelling: str, exists: bool)
         ("1,a\n2,b\n", "line 1 should name the columns.*--header 0", {"header": 0}, [1, 2]),
         ('x\ty\n"a\t1\nb\t2\n', "line 2: a quoted value.*--quote", {"quote": ""}, ['"a', "b"]),
         ("x\nZoë\n".encode("cp1252"), "line 2 is not UTF-8.*--encoding", {"encoding": "cp1252"}, ["Zoë"]),
-        ("x\nZoë\n".encode("utf-16"), "not UTF-8.*--encoding", {"encoding": "utf-16"}, ["Zoë"]),
+        ("x\nZoë\n".encode("utf-16-le"), "not UTF-8.*--encoding", {"encoding": "utf-16-le"}, ["Zoë"]),
         (
             workbook(NAMES, *ROWS, prepare=lambda book: book.copy_worksheet(book.active)),
             "'Sheet', 'Sheet Copy'.*--sheet",

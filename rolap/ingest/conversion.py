@@ -72,6 +72,8 @@ def _cast(value: str, source: str, kind: str) -> str:
     if source == kind:
         return value
     cast = f"TRY(CAST({value} AS {kind}))"
+    if source in ("FLOAT", "DOUBLE") and kind == "VARCHAR":  # pandas holds the code 12 as 12.0 in a column with gaps
+        return _replaced(cast, r"\.0$", "")
     if source == "DOUBLE" and places(kind) is not None:
         return f"CASE WHEN {_is_close(cast, value)} THEN {cast} END"
     if (is_number(source) and (places(kind) is not None or kind == "BOOLEAN")) or (is_date(source) and is_date(kind)):
@@ -109,8 +111,10 @@ def _any_number(text: str, kind: str, spelling: Spelling, is_guess: bool) -> str
     separators = SPACERS + (spelling.group or "")
     digits = f"replace({_replaced(text, f'[{separators}]', '')}, ',', '.')"
     cast = f"TRY_CAST({digits} AS {kind})"
-    if places(kind) is not None:
-        valid += f" AND {_is_close(cast, f'TRY_CAST({digits} AS DOUBLE)')}"
+    if (scale := places(kind)) is not None:
+        # In a large number, a whole place is too small for a double to tell from noise.
+        is_rounded = _matches(digits, rf"[-+]?\d{{{max(15 - scale, 1)},}}\.\d{{{scale}}}0*[1-9]\d*")
+        valid += f" AND NOT {is_rounded} AND {_is_close(cast, f'TRY_CAST({digits} AS DOUBLE)')}"
     return f"CASE WHEN {valid} THEN {cast} END"
 
 

@@ -67,10 +67,13 @@ def rejects_sql(batch: Batch) -> str:
     )
 
 
-def check_unique(session: Session, batch: Batch, key: Sequence[str]) -> None:
+def check_unique(session: Session, batch: Batch, target: Target, key: Sequence[str]) -> None:
     """Two rows for one key leave it open which is right."""
+    rows = f"SELECT {LINE}, {column_list(key)} FROM {batch.good_rows(skip_bad=True)}"
+    if target.columns:  # the union takes on the table's collations
+        rows = f"SELECT 0 AS {LINE}, {column_list(key)} FROM {target.sql} WHERE false UNION ALL {rows}"
     for first, last, *values in session.rows(
-        f"SELECT min({LINE}), max({LINE}), {_as_text(key)} FROM {batch.good_rows(skip_bad=True)}"
+        f"SELECT min({LINE}), max({LINE}), {_as_text(key)} FROM ({rows})"
         f" GROUP BY {column_list(key)} HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
     ):
         raise LoadError(
@@ -93,7 +96,7 @@ def check_keys_are_new(session: Session, batch: Batch, target: Target) -> None:
 
 def check_upsert(session: Session, batch: Batch, target: Target, key: Sequence[str], options: Options) -> None:
     """With too short a key, one new row would take the place of many."""
-    check_unique(session, batch, key)
+    check_unique(session, batch, target, key)
     if not target.columns or options.force or set(key) == set(target.primary_key):
         return
     for rows, *values in session.rows(

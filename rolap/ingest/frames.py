@@ -29,7 +29,9 @@ def read_frame(source: Any, space: Workspace) -> Feed:
 def _to_arrow(source: Any) -> Any:
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         # A pandas index is data if it has a name.
-        return pa.Table.from_pandas(source, preserve_index=all(source.index.names))
+        if unnamed := [at for at, name in enumerate(source.index.names) if name is None]:
+            source = source.reset_index(unnamed, drop=True)
+        return pa.Table.from_pandas(source, preserve_index=None not in source.index.names)
     if hasattr(source, "collect_schema") and hasattr(source, "collect"):
         source = source.collect()
     if hasattr(source, "to_arrow_table"):

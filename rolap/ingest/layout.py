@@ -23,7 +23,7 @@ _TOTAL = re.compile(
     r"((grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt(summe|ergebnis)?|итого|合计|合計)\s*:?",
     re.IGNORECASE,
 )
-_TOTAL_OF = re.compile(r"(grand )?totals?\b.*", re.IGNORECASE)
+_TOTAL_OF = re.compile(r"(grand |sub-? ?)?totals?\b.*|.+ ((sub-?)?total|ergebnis)", re.IGNORECASE)
 
 
 class Row(NamedTuple):

@@ -24,7 +24,9 @@ from rolap.ingest.sources import Source, expand, open_source
 from rolap.ingest.target import Target, find_target
 from rolap.ingest.writing import Run, clear, reporting, write
 from rolap.progress import Progress
+from rolap.quoting import fold
 from rolap.store.session import Session
+from rolap.tokens import dotted_name, tokenize
 
 _SAMPLE_ROWS = 2_000
 _BAD_DATA = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.ConstraintException)
@@ -80,6 +82,7 @@ class Loader:
         self._notes: list[str] = []
 
     def load(self, sources: Sequence[Any]) -> Loaded:
+        self._check_lookups()
         feeds = self._open(expand(sources))
         if not feeds:
             return Loaded(str(self._target.name), skipped=self._skipped, notes=self._notes)
@@ -99,6 +102,17 @@ class Loader:
             ending = "The transaction must be rolled back." if self._is_shared else "Nothing was loaded."
             raise LoadError(f"Can't load {self._target.name}: {first_line(error)}. {ending}") from error
 
+    def _check_lookups(self) -> None:
+        """Expressions are computed as rows are inserted, when those that they replace are gone."""
+        for column, sql in self._options.set.items() if self._options.action != "append" else ():
+            tokens = tokenize(sql)
+            starts = (at for at, token in enumerate(tokens, 1) if token.word in ("from", "join"))
+            if any(dotted_name(tokens[at:])[-1:] == [fold(self._target.name.name)] for at in starts):
+                raise LoadError(
+                    f"--set {column} reads {self._target.name}, whose rows this load replaces. "
+                    "Copy what it needs to another table first."
+                )
+
     def _open(self, sources: Sequence[Any]) -> list[Feed]:
         """The feeds of the sources that are not to be skipped."""
         if not sources:
@@ -114,7 +128,7 @@ class Loader:
             name, identity = source.feed.name, self._identify(source)
             reason = history.reason_to_skip(name, identity, earlier)
             twin = next((other for other in self._identities if identity.has_rows_of(other)), None)
-            if twin and not options.force:
+            if twin and not options.force and options.mode != "upsert":  # it may undo the files in between
                 reason = f"Skipped {name}: it is the same as {twin.source}. --force loads both."
             if reason:
                 self._skipped.append(name)
@@ -189,7 +203,7 @@ class Loader:
             if key:
                 faults.check_upsert(session, batch, target, key, options)
             elif target.primary_key and set(target.primary_key) <= set(batch.columns):
-                faults.check_unique(session, batch, target.primary_key)
+                faults.check_unique(session, batch, target, target.primary_key)
                 if options.action == "append":
                     faults.check_keys_are_new(session, batch, target)
         self._check_not_emptied(sum(good for good, _ in counts))

@@ -1,8 +1,10 @@
 """From what the caller names to feeds: patterns, streams, compression, encodings and the choice of a reader."""
 
 import bz2
+import codecs
 import glob
 import gzip
+import io
 import lzma
 import os
 import re
@@ -25,6 +27,7 @@ from rolap.ingest.feed import Feed, Workspace, file_literal, shown, typed_feed
 from rolap.ingest.frames import read_frame
 from rolap.ingest.options import Options, first_line
 from rolap.ingest.records import read_records
+from rolap.quoting import fold, quote
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIX = re.compile(r"(\.(csv|tsv|tab|txt|psv|parquet|json|jsonl|ndjson|xls[xm]?))?(\.(gz|bz2|xz|zst))?$", re.I)
@@ -49,7 +52,7 @@ def expand(sources: Iterable[Any]) -> list[Any]:
         elif isinstance(source, str) and source == "-":
             found.append(sys.stdin.buffer)
         elif isinstance(source, str | os.PathLike):
-            found += _files(Path(source).expanduser())
+            found += _files(Path(os.path.expanduser(source)))  # noqa: PTH111 - Path's own raises for ~$book.xlsx
         else:
             found.append(source)
     return found
@@ -70,6 +73,8 @@ def open_source(source: Any, known: Sequence[str], options: Options, space: Work
             return open_source(stream, known, options, space)
     if hasattr(source, "read"):
         name = str(getattr(source, "name", "the stream")).strip("<>")
+        if isinstance(source, io.TextIOBase):  # it is decoded already
+            options = replace(options, encoding=None)
         with _reading(name):
             return _open_file(name, _spool(source, space), known, options, space)
     return Source(read_frame(source, space))
@@ -139,8 +144,15 @@ def _unpacker(start: bytes) -> Callable[[Path], Any] | None:
 
 
 def _read_parquet(name: str, path: Path, space: Workspace) -> Feed:
-    reader = f"read_parquet({file_literal(path)})"
+    reader = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     partition = "/".join(folder for folder in path.parent.parts if "=" in folder)
+    if partition:  # DuckDB would let a folder's name overwrite the file's own column
+        with_folders = f"read_parquet({file_literal(path)})"
+        own = set(map(fold, space.spare.sql(f"FROM {reader}").columns))
+        added = [quote(name) for name in space.spare.sql(f"FROM {with_folders}").columns if fold(name) not in own]
+        values = "".join(f", (SELECT {name} FROM {with_folders} LIMIT 1) AS {name}" for name in added)
+        is_shadowed = any(fold(folder.partition("=")[0]) in own for folder in partition.split("/"))
+        reader = f"(SELECT *{values} FROM {reader})" if is_shadowed else with_folders
     feed = replace(typed_feed(name, reader, space.spare), part=partition)
 
     def recheck() -> Feed:
@@ -152,8 +164,9 @@ def _read_parquet(name: str, path: Path, space: Workspace) -> Feed:
 
 
 def _read_text(name: str, path: Path, start: bytes, known: Sequence[str], options: Options, space: Workspace) -> Feed:
-    if options.encoding:
-        path = _as_utf8(name, path, options.encoding, space)
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as Excel and PowerShell write it
+    if options.encoding or is_utf16:
+        path = _as_utf8(name, path, options.encoding or "utf-16", space)
     suffix = name.lower().removeprefix(stem(name.lower()))
     with _decoding(name, path):
         if suffix.startswith(_JSON_SUFFIXES) or _JSON_START.match(start):

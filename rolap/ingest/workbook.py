@@ -18,7 +18,7 @@ from openpyxl.utils.escape import unescape
 
 from rolap.errors import LoadError, suggestion
 from rolap.ingest.delimited import fields_of, tidy_rows, write_tidy
-from rolap.ingest.feed import Feed, Origin, Workspace, slot
+from rolap.ingest.feed import Feed, Origin, Workspace, shown, slot
 from rolap.ingest.layout import HEAD, TAIL, Row, check_totals, find_layout
 from rolap.ingest.options import Options, name_key
 
@@ -46,7 +46,7 @@ def read_workbook(name: str, path: Path, known: Sequence[str], options: Options,
     body = [row for row in rows[layout.skip :] if row.filled]
     if options.footer is None and body:
         check_totals(name, "row", body, body[::-1][:TAIL])
-    spelled = {slot(at) for at in range(width) if _settle_marks(body, at)}
+    spelled = {slot(at) for at in range(width) if _settle_marks(name, body, at, options.decimal)}
     fields = tuple(
         field if field.sql in spelled else replace(field, origin=Origin.NUMBER) for field in fields_of(layout)
     )
@@ -122,11 +122,32 @@ def _check_formulas(name: str, path: Path, title: str, unset: set[str]) -> None:
                 )
 
 
-def _settle_marks(body: Sequence[Row], at: int) -> bool:
-    """Whether a column has numbers typed as text, such as 1.234,5. If so, a true 1.234 gets a zero to set it apart."""
-    if not any(not isinstance(row.cells[at], _Number) and _WITH_MARK.fullmatch(row.cells[at]) for row in body):
+def _settle_marks(name: str, body: Sequence[Row], at: int, decimal: str | None) -> bool:
+    """Whether a column has numbers typed as text, such as 1.234,5. If so, its true numbers are spelled like those.
+
+    A true number's point is only this module's way to write it, so it must not settle what a typed 1,500 means.
+    """
+    typed = [row for row in body if not isinstance(row.cells[at], _Number) and _WITH_MARK.fullmatch(row.cells[at])]
+    if not typed:
         return False
-    for row in body:
-        if isinstance(row.cells[at], _Number) and _THREE_PLACES.fullmatch(row.cells[at]):
-            row.cells[at] += "0"
+    fractions = [row for row in body if isinstance(row.cells[at], _Number) and "." in row.cells[at]]
+    marks = (_decimal_mark(row.cells[at]) for row in typed)
+    mark = decimal or next(filter(None, marks), None)
+    if fractions and not mark:
+        raise LoadError(
+            f"{name}, row {typed[0].line}: the text {shown(typed[0].cells[at])} may have a decimal mark or a "
+            "thousands separator. Name the decimal mark: --decimal . or --decimal ,"
+        )
+    for row in fractions:  # a true 1.234 gets a zero, to set it apart from a thousand
+        text = row.cells[at]
+        row.cells[at] = text.replace(".", mark or ".") + "0" * bool(_THREE_PLACES.fullmatch(text))
     return True
+
+
+def _decimal_mark(text: str) -> str | None:
+    """The mark that a number's own spelling proves."""
+    number = re.sub(r"[^\d.,]", "", text)
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number):
+        return None
+    last = re.findall("[.,]", number)[-1]
+    return last if number.count(last) == 1 else {".": ",", ",": "."}[last]

@@ -1,0 +1,103 @@
+"""Sources that could load without an error, and yet give other rows than they hold."""
+
+import io
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+import openpyxl
+import pandas
+import pytest
+
+import rolap
+from rolap import Warehouse
+
+
+@pytest.fixture
+def db() -> Iterator[Warehouse]:
+    with rolap.connect() as warehouse:
+        yield warehouse
+
+
+def workbook(path: Path, *amounts: object) -> Path:
+    book = openpyxl.Workbook()
+    for row in [("id", "amount"), *enumerate(amounts)]:
+        book.worksheets[0].append(row)
+    book.save(path / "book.xlsx")
+    return path / "book.xlsx"
+
+
+def test_a_folder_does_not_overwrite_a_parquet_column(db: Warehouse, tmp_path: Path) -> None:
+    folder = tmp_path / "year=2026" / "Day=7"
+    folder.mkdir(parents=True)
+    pandas.DataFrame({"day": [1, 2]}).to_parquet(folder / "part.parquet")
+    db.load("t", folder / "part.parquet")
+    assert db.sql("SELECT day, year FROM t ORDER BY day").fetchall() == [(1, 2026), (2, 2026)]
+
+
+def test_the_last_file_of_an_upsert_wins_even_if_it_repeats_the_first(db: Warehouse) -> None:
+    db.load("t", [io.StringIO(f"id,price\n1,{price}\n") for price in (5, 6, 5)], mode="upsert", key="id")
+    assert db.sql("FROM t").fetchall() == [(1, 5)]
+
+
+def test_an_upsert_compares_keys_as_the_table_does(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t (id VARCHAR COLLATE NOCASE, price INTEGER)")
+    with pytest.raises(rolap.LoadError, match="lines 2 and 3 have the same key"):
+        db.load("t", io.StringIO("id,price\na,1\nA,2\n"), mode="upsert", key="id")
+
+
+def test_an_expression_may_not_read_the_rows_that_are_replaced(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t AS SELECT 1 AS id, 10 AS stock")
+    added = {"stock": "stock::INTEGER + (SELECT sum(stock) FROM main.T)"}
+    with pytest.raises(rolap.LoadError, match="whose rows this load replaces"):
+        db.load("t", io.StringIO("id,stock\n1,1\n"), mode="upsert", key="id", set=added)
+
+
+@pytest.mark.parametrize("label", ["East Total", "Subtotal East", "East Ergebnis"])
+def test_a_spreadsheets_subtotals_are_refused(db: Warehouse, label: str) -> None:
+    with pytest.raises(rolap.LoadError, match="row of totals"):
+        db.load("t", io.StringIO(f"region,city,amount\nEast,Boston,1\n{label},,1\nWest,Reno,2\n"))
+
+
+def test_true_numbers_do_not_settle_the_mark_of_typed_ones(db: Warehouse, tmp_path: Path) -> None:
+    book = workbook(tmp_path, 1.234, "1,500")
+    with pytest.raises(rolap.LoadError, match="--decimal"):
+        db.load("t", book)
+    db.load("t", book, decimal=",")
+    assert db.sql("SELECT amount FROM t").fetchall() == [(Decimal("1.234"),), (Decimal("1.5"),)]
+
+
+@pytest.mark.parametrize("typed", ["1.234,5", "1,234.5"])
+def test_true_and_typed_numbers_share_a_column(db: Warehouse, tmp_path: Path, typed: str) -> None:
+    db.load("t", workbook(tmp_path, 19.99, typed))
+    assert db.sql("SELECT amount FROM t").fetchall() == [(Decimal("19.99"),), (Decimal("1234.5"),)]
+
+
+def test_a_code_that_pandas_holds_as_a_float_stays_the_code(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t (code VARCHAR)")
+    db.load("t", pandas.DataFrame({"code": [1230, None, 1.05]}))
+    assert db.sql("FROM t").fetchall() == [("1230",), (None,), ("1.05",)]
+
+
+def test_the_named_levels_of_an_index_are_loaded(db: Warehouse) -> None:
+    index = pandas.MultiIndex.from_tuples([("East", 0)], names=["region", None])
+    db.load("t", pandas.DataFrame({"amount": [5]}, index=index))
+    assert db.sql("FROM t").fetchall() == [(5, "East")]
+
+
+def test_text_is_decoded_once(db: Warehouse) -> None:
+    db.load("t", io.StringIO("name,n\nZoé,1\n"), encoding="cp1252")
+    db.load("t", io.BytesIO("name\tn\nZoé\t2\n".encode("utf-16")))
+    assert db.sql("SELECT name FROM t").fetchall() == [("Zoé",), ("Zoé",)]
+
+
+def test_a_file_name_may_start_with_a_tilde(db: Warehouse, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    Path("~$draft.csv").write_text("a,b\n1,2\n")
+    assert db.load("t", "~$draft.csv").rows == 1
+
+
+@pytest.mark.parametrize(("kind", "value"), [("DECIMAL(18,2)", "12345678901234.567"), ("BIGINT", "1234567890123456.4")])
+def test_a_large_number_is_not_rounded(db: Warehouse, kind: str, value: str) -> None:
+    with pytest.raises(rolap.LoadError, match="never rounded"):
+        db.load("t", io.StringIO(f"id,amount\n1,{value}\n"), types={"amount": kind})
