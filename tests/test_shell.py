@@ -230,3 +230,20 @@ def test_a_wrong_command_says_what_would_be_right(demo, line, message):  # noqa:
 def test_every_dot_command_is_documented():
     page = (DOCS / "shell.md").read_text()
     assert [name for name in COMMANDS if f"`{name}" not in page] == []
+
+
+def test_a_tilde_that_is_nobodys_home_is_part_of_the_name():
+    assert "No such file" in shell(".read ~$nobody.sql", status=1).stderr
+
+
+def test_a_command_after_a_statement_does_not_swallow_the_next_line(tmp_path):
+    assert "Parser Error" in shell(f"SELECT 1; .once {tmp_path}/out\nSELECT 2;", status=1).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sum_may_have_the_name_of_a_grouping_column():
+    assert mark("SELECT kind, age AS years, sum(age) AS age FROM pet GROUP BY ROLLUP (kind, age)").keys == [0, 1]
+
+
+def test_the_column_that_marks_subtotals_cannot_be_sorted_by():
+    assert "out of range" in shell(PETS + "SELECT kind FROM pet GROUP BY ROLLUP (kind) ORDER BY 2", status=1).stderr

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import get_args
 
 from rolap.cli.common import tell
 from rolap.cli.shell import navigation
 from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.session import Quit, Shell
-from rolap.cli.shell.words import ShellError, choose, unquoted, whole_number
+from rolap.cli.shell.words import ShellError, choose, file_named, unquoted, whole_number
 from rolap.errors import suggestion
 from rolap.explore.grid import Grid
 from rolap.plan import Route
@@ -118,7 +117,7 @@ def _maxrows(shell: Shell, count: str) -> None:
 
 def _read(shell: Shell, file: str) -> None:
     """Run a file of SQL and dot commands."""
-    shell.read(Path(unquoted(file)).expanduser())
+    shell.read(file_named(file))
 
 
 def _output(shell: Shell, file: str) -> None:

@@ -19,7 +19,7 @@ class Entry:
 
     @property
     def is_command(self) -> bool:
-        return self.text.startswith(".")
+        return self.text.startswith(".") and "\n" not in self.text  # or it would take the next lines for arguments
 
 
 def entries(lines: Iterable[str]) -> Iterator[Entry]:

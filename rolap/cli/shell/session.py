@@ -15,7 +15,7 @@ from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.output import Output, Tally
 from rolap.cli.shell.script import Entry, entries, point
 from rolap.cli.shell.subtotals import mark
-from rolap.cli.shell.words import ShellError, unquoted
+from rolap.cli.shell.words import ShellError, file_named
 from rolap.explore.charts import Chart
 from rolap.explore.grid import Grid
 from rolap.plan import Route
@@ -108,7 +108,7 @@ class Shell:
 
     def file_to_write(self, word: str) -> Path:
         """The file that a dot command names, unless writing it would destroy an open database."""
-        file = Path(unquoted(word)).expanduser()
+        file = file_named(word)
         databases = self.db.sql("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
         for own in (Path(path + suffix) for (path,) in databases for suffix in ("", ".wal")):
             if file.exists() and own.exists() and file.samefile(own):

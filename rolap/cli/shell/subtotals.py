@@ -50,11 +50,16 @@ def mark(sql: str) -> Marked | None:
     if not items or not find([tokens[0], *grouped], "cube", "rollup", "sets") or any(map(_upsets_places, items)):
         return None
 
-    keys = list(_keys(grouped))
+    ordered = _clause(tokens[find(tokens, "order") or len(tokens) :][2:], "limit", "offset")
+    if any(_names(term[:1]) == [str(len(items) + 1)] for term in split(ordered, ",")):  # an error, and must stay one
+        return None
+
+    keys, parts = list(_keys(grouped)), list(map(_without_alias, items))
+    # In GROUP BY, a column comes before an alias of the same name.
+    others = [_names(key) for key in keys if not any(_same(key, expression) for expression, _ in parts)]
     shown = {}
-    for at, item in enumerate(items):
-        expression, alias = _without_alias(item)
-        if any(_same(key, expression) or _names(key) in ([alias], [str(at + 1)]) for key in keys):
+    for at, (expression, alias) in enumerate(parts):
+        if any(_same(key, expression) for key in keys) or [alias] in others or [str(at + 1)] in map(_names, keys):
             shown[at] = sql[expression[0].start : expression[-1].end]
     end = items[-1][-1].end
     return Marked(f"{sql[:end]}, grouping({', '.join(shown.values())}){sql[end:]}", list(shown)) if shown else None

@@ -1,7 +1,9 @@
 """The arguments of dot commands."""
 
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TypeVar
 
 from rolap.errors import Error, suggestion
@@ -30,6 +32,10 @@ def listed(text: str) -> list[str]:
 
 def unquoted(word: str) -> str:
     return word[1:-1].replace(word[0] * 2, word[0]) if re.fullmatch(_QUOTED, word) else word
+
+
+def file_named(word: str) -> Path:
+    return Path(os.path.expanduser(unquoted(word)))  # noqa: PTH111 - Path's own raises if ~name is nobody's home
 
 
 def value(word: str) -> str | None:
