@@ -70,7 +70,7 @@ def _refresh(executor: Executor, words: "_Words") -> Reader:
     state = executor.planner.state
     aggregate = materializing.require(state, str(words.view_name(executor.session.catalog)))
     words.expect_end()
-    report = materializing.refresh(state, [aggregate.name], rebuild=False)
+    report = materializing.refresh(state, [aggregate], [], rebuild=False)
     if not report.ok:
         raise MaterializeError(f"Can't refresh {aggregate.name}: {report.failed[aggregate.name]}.")
     return executor.table(_STATUS, f"{aggregate.name} is up to date.")
@@ -81,8 +81,8 @@ def _drop(executor: Executor, words: "_Words") -> Reader:
     may_be_missing = words.take("if", "exists")
     name = str(words.view_name(executor.session.catalog))
     words.expect_end()
-    names = [] if may_be_missing and not materializing.find(state, name) else [name]
-    return executor.table(_STATUS, str(materializing.remove(state, names)))
+    gone = [] if may_be_missing and not materializing.find(state, name) else [materializing.require(state, name)]
+    return executor.table(_STATUS, str(materializing.remove(state, gone, [])))
 
 
 @dataclass

@@ -1,10 +1,8 @@
-"""Building and describing a cube's index, and refreshing and dropping it along with aggregates."""
+"""Building and describing a cube's index."""
 
-from collections.abc import Sequence
 from typing import Literal, get_args
 
-from rolap.aggregates.aggregate import Aggregate
-from rolap.aggregates.maintain import Work, drop, maintain
+from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import MaterializeError, suggestion
 from rolap.index.description import Index, Order, subject_of
@@ -13,7 +11,7 @@ from rolap.index.upkeep import rankings_of, star_of
 from rolap.progress import Progress
 from rolap.query.refusal import Refusal
 from rolap.quoting import fold
-from rolap.reports import Dropped, Indexed, IndexStatus, Refreshed, plural
+from rolap.reports import Indexed, IndexStatus, plural
 
 
 def create(state: State, cube: str | None, order: Order, progress: Progress) -> Indexed:
@@ -36,22 +34,6 @@ def create(state: State, cube: str | None, order: Order, progress: Progress) -> 
     index = require(State(state.session), name)
     omitted = [column.name for column in index.omitted]
     return Indexed(name, index.rows, _bytes(index), omitted, "built" if outcome.built_indexes else "kept")
-
-
-def refresh(
-    state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index], rebuild: bool, progress: Progress
-) -> Refreshed:
-    """They share the tables' seals, so they are refreshed together."""
-    if not (names := _names(aggregates, indexes)):
-        return Refreshed([], [], {})
-    done = maintain(state.session, Work(rebuild=names) if rebuild else Work(repair=names), progress)
-    return Refreshed(_names(done.merged, done.merged_indexes), _names(done.built, done.built_indexes), done.failed)
-
-
-def remove(state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> Dropped:
-    if names := _names(aggregates, indexes):
-        drop(state.session, aggregates, indexes)
-    return Dropped(names)
 
 
 def find(state: State, cube: str) -> Index | None:
@@ -77,10 +59,6 @@ def _freshness(index: Index, state: State) -> tuple[Literal["fresh", "pending", 
         return "stale", str(refusal)
     merging = f"queries merge in the changes to {plural(pending, 'row')} of {index.fact}"
     return ("pending", merging) if pending else ("fresh", None)
-
-
-def _names(aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> list[str]:
-    return [*(aggregate.name for aggregate in aggregates), *(index.subject for index in indexes)]
 
 
 def _bytes(index: Index) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from rolap import indexing
+from rolap import materializing
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.cubes import column_names, find_table
@@ -126,7 +126,9 @@ def _refresh(executor: Executor, table: TableName, progress: Progress) -> list[s
         return []
     if executor.session.in_transaction:  # a refresh that failed would take the transaction with it
         return ["Queries see the new rows. Refresh after the commit to store them in aggregates and indexes."]
-    report = indexing.refresh(state, aggregates, indexes, False, lambda step, done: progress(step, 0.9 + done / 10))
+    report = materializing.refresh(
+        state, aggregates, indexes, False, lambda step, done: progress(step, 0.9 + done / 10)
+    )
     done = [*report.merged, *report.rebuilt]
     notes = [f"Brought {', '.join(done)} up to date."] if done else []
     return notes + [f"{name} is stale and answers nothing: {reason}." for name, reason in report.failed.items()]

@@ -1,7 +1,7 @@
-"""Making, refreshing and dropping aggregates by name."""
+"""Making aggregates, and refreshing and dropping them along with indexes."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -13,6 +13,7 @@ from rolap.aggregates.maintain import Work, drop, maintain
 from rolap.aggregates.state import State
 from rolap.cubes import level_names
 from rolap.errors import MaterializeError, suggestion
+from rolap.index.description import Index
 from rolap.progress import Progress, silent
 from rolap.query.refusal import Refusal
 from rolap.query.star import attributes_of
@@ -73,19 +74,20 @@ def create(
     ]
 
 
-def refresh(state: State, names: Iterable[str], rebuild: bool, progress: Progress = silent) -> Refreshed:
-    if not state.aggregates:
+def refresh(
+    state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index], rebuild: bool, progress: Progress = silent
+) -> Refreshed:
+    """Aggregates and indexes share the tables' seals, so they are refreshed together."""
+    if not (names := _names(aggregates, indexes)):
         return Refreshed([], [], {})
-    work = Work(rebuild=set(names)) if rebuild else Work(repair=set(names))
-    outcome = maintain(state.session, work, progress)
-    return Refreshed([a.name for a in outcome.merged], [a.name for a in outcome.built], outcome.failed)
+    done = maintain(state.session, Work(rebuild=names) if rebuild else Work(repair=names), progress)
+    return Refreshed(_names(done.merged, done.merged_indexes), _names(done.built, done.built_indexes), done.failed)
 
 
-def remove(state: State, names: Iterable[str]) -> Dropped:
-    aggregates = list(dict.fromkeys(require(state, name) for name in names))
-    if aggregates:
-        drop(state.session, aggregates)
-    return Dropped([aggregate.name for aggregate in aggregates])
+def remove(state: State, aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> Dropped:
+    if names := _names(aggregates, indexes):
+        drop(state.session, aggregates, indexes)
+    return Dropped(names)
 
 
 def report(aggregate: Aggregate, state: State, is_new: bool) -> Built:
@@ -114,3 +116,7 @@ def default_name(design: Design, taken: Collection[str]) -> str:
     words = f"{design.fact.name}_by_{'_'.join(firsts.values())}" if firsts else f"{design.fact.name}_total"
     stem = re.sub(r"\W+", "_", words)[:_LONGEST_NAME].strip("_")
     return next(name for n in count(1) if fold(name := stem if n == 1 else f"{stem}_{n}") not in taken)
+
+
+def _names(aggregates: Sequence[Aggregate], indexes: Sequence[Index]) -> list[str]:
+    return [*(aggregate.name for aggregate in aggregates), *(index.subject for index in indexes)]

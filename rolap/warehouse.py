@@ -174,7 +174,7 @@ class Warehouse(Cursor):
         with self._executor.turn():
             state = self._executor.planner.state
             aggregates = [materializing.require(state, name) for name in names] or state.aggregates
-            return indexing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)
+            return materializing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)
 
     def drop(self, *names: str, index: str | None = None, all: bool = False) -> Dropped:
         """Drop aggregates with the views of materialized ones, or a cube's `index`. No data is lost."""
@@ -182,7 +182,7 @@ class Warehouse(Cursor):
             state = self._executor.planner.state
             indexes = state.indexes if all else [] if index is None else [indexing.require(state, index)]
             aggregates = state.aggregates if all else [materializing.require(state, name) for name in names]
-            return indexing.remove(state, list(dict.fromkeys(aggregates)), indexes)
+            return materializing.remove(state, list(dict.fromkeys(aggregates)), indexes)
 
     def status(self) -> Status:
         """The cubes, each aggregate and index with its freshness and use, and the costliest queries that missed."""
