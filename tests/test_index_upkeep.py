@@ -1,5 +1,6 @@
 """An index is never stale, and nothing that happens to its files gives a wrong answer."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -124,6 +125,7 @@ def _flip_bytes(file: Path, start: int, stop: int) -> None:
         lambda file: shutil.rmtree(file.parent),
         lambda file: file.write_bytes(file.read_bytes()[:5000]),
         lambda file: _flip_bytes(file, 12, 20),
+        lambda file: _flip_bytes(file, 1000, 1008),
     ],
 )
 def test_damaged_files_mean_the_base_tables(shop: Twin, path: Path, damage: Callable[[Path], None]) -> None:
@@ -140,7 +142,10 @@ def test_damaged_files_mean_the_base_tables(shop: Twin, path: Path, damage: Call
 
 
 def test_verify_finds_changed_bytes(shop: Twin, path: Path) -> None:
-    _flip_bytes(*files(path), 1000, 1008)
+    (file,) = files(path)
+    before = file.stat()
+    _flip_bytes(file, 1000, 1008)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))  # as a failing disk would leave it
     assert "index sales" in shop.db.verify().differences[0]
     shop.db.refresh(rebuild=True)
     assert shop.db.verify().ok

@@ -47,6 +47,8 @@ class File(NamedTuple):
 
     id: str
     bytes: int
+    written: int  # its modification time, in nanoseconds
+    checksum: int
 
 
 class Part(NamedTuple):

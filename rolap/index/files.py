@@ -10,8 +10,10 @@ import json
 import mmap
 import os
 import re
+import zlib
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -61,7 +63,8 @@ def write(folder: Path, arrays: Iterable[tuple[str, Words]]) -> File:
         out.write(table + len(table).to_bytes(8, "little"))
         out.flush()
         os.fsync(out.fileno())
-        return File(file_id, out.tell())
+    status = _path(folder, file_id).stat()
+    return File(file_id, status.st_size, status.st_mtime_ns, _checksum(_path(folder, file_id), status.st_mtime_ns))
 
 
 def check(folder: Path, file: File) -> None:
@@ -69,15 +72,17 @@ def check(folder: Path, file: File) -> None:
     try:
         descriptor = os.open(f"{folder}/{file.id}.ptree", os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
-            size, heading = os.fstat(descriptor).st_size, os.read(descriptor, _ALIGNMENT)
+            status, heading = os.fstat(descriptor), os.read(descriptor, _ALIGNMENT)
         finally:
             os.close(descriptor)
     except OSError as error:
         raise unusable(file, f"can't be read ({error.strerror})") from error
-    if size != file.bytes:
-        raise unusable(file, f"has {size:,} bytes, not {file.bytes:,}")
+    if status.st_size != file.bytes:
+        raise unusable(file, f"has {status.st_size:,} bytes, not {file.bytes:,}")
     if heading != _heading(file.id):
         raise unusable(file, "is of another index or another format")
+    if status.st_mtime_ns != file.written and _checksum(_path(folder, file.id), status.st_mtime_ns) != file.checksum:
+        raise unusable(file, "was changed")
 
 
 def read(folder: Path, file: File) -> Mapping[str, Words]:
@@ -109,6 +114,16 @@ def sweep(folder: Path, kept: Collection[str]) -> None:
             _path(folder, file_id).unlink()
     with suppress(OSError):
         folder.rmdir()
+
+
+@lru_cache(maxsize=4096)
+def _checksum(path: Path, modified: int) -> int:
+    """A copy has another time, so it is read through: once in a process, for as long as its time stays."""
+    total = 0
+    with path.open("rb") as source:
+        while block := source.read(2**20):
+            total = zlib.crc32(block, total)
+    return total
 
 
 def _path(folder: Path, file_id: str) -> Path:
