@@ -56,6 +56,8 @@ class Options:
             raise LoadError(f"--quote takes one character, or '' for none, not {self.quote!r}.")
         if min(self.header or 0, self.footer or 0) < 0:
             raise LoadError("--header and --footer can't be negative.")
+        if self.encoding:
+            _check_encoding(self.encoding)
         if self.date_format is not None:
             _check_date_format(self.date_format, connection)
         if self.replace_where is not None:
@@ -81,6 +83,13 @@ def enclosed(sql: str) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".!")
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError) as error:
+        raise LoadError(f"There is no --encoding {encoding!r}. Common ones are cp1252, latin-1 and utf-16.") from error
 
 
 def _check_date_format(date_format: str, connection: duckdb.DuckDBPyConnection) -> None:

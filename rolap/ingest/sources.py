@@ -180,8 +180,6 @@ def _as_utf8(name: str, path: Path, encoding: str, space: Workspace) -> Path:
     try:
         with path.open(encoding=encoding, newline="") as text, copy.open("w", encoding="utf-8", newline="") as file:
             shutil.copyfileobj(text, file)
-    except LookupError as error:
-        raise LoadError(f"There is no --encoding {encoding!r}. Common ones are cp1252, latin-1 and utf-16.") from error
     except UnicodeError as error:
         raise LoadError(f"{name} is not in the --encoding {encoding}: {error}.") from error
     return copy
