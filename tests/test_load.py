@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import rolap
-from rolap import LoadError, indexing
+from rolap import LoadError, materializing
 from rolap.cli import main
 
 HEADER = "id,shop_id,day,amount\n"
@@ -237,7 +237,7 @@ def test_a_failed_refresh_loses_nothing(modelled: rolap.Warehouse, monkeypatch: 
     def fail(*arguments: object) -> None:
         raise duckdb.OutOfMemoryException("no room")
 
-    monkeypatch.setattr(indexing, "refresh", fail)
+    monkeypatch.setattr(materializing, "refresh", fail)
     assert "no room" in str(modelled.load("sales", io.StringIO(TUESDAY)))
     assert modelled.sql(BY_CITY, route="aggregate").fetchall() == [("Oslo", 15), ("Rome", 20)]
 

@@ -59,7 +59,7 @@ def mark(sql: str) -> Marked | None:
     others = [_names(key) for key in keys if not any(_same(key, expression) for expression, _ in parts)]
     shown = {}
     for at, (expression, alias) in enumerate(parts):
-        if any(_same(key, expression) for key in keys) or [alias] in others or [str(at + 1)] in map(_names, keys):
+        if [alias] in others or any(_same(key, expression) or _names(key) == [str(at + 1)] for key in keys):
             shown[at] = sql[expression[0].start : expression[-1].end]
     end = items[-1][-1].end
     return Marked(f"{sql[:end]}, grouping({', '.join(shown.values())}){sql[end:]}", list(shown)) if shown else None
