@@ -56,7 +56,9 @@ def create(
     for definition in definitions:
         wanted = design(state, definition)
         twin = twin_of(state, definition, wanted)
-        if twin and not definition.is_scaffold:
+        if definition.is_scaffold:
+            new.append(replace(definition, name="a scan to share"))
+        elif twin:
             kept.append(twin.name)
         elif fold(definition.name) in names:
             raise MaterializeError(

@@ -136,6 +136,8 @@ class Result(Drawable):
     def __str__(self) -> str:
         return self._reader.read(str) if self.columns else ""
 
+    __repr__ = __str__
+
     @property
     def _is_rewritten(self) -> bool:
         return any(source.kind != "base" for source in self.sources)

@@ -25,7 +25,9 @@ def demo(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if _BLOCK.search(page.read_text())], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if _BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
 def test_a_pages_examples_run_in_order(page, demo, tmp_path, monkeypatch):
     shutil.copy(demo, tmp_path)
     for folder in ("schemas", "sql"):
