@@ -27,6 +27,7 @@ _LIKELY_NODES = 500
 _MOST_QUESTIONS = 1500
 _MOST_UNIONS = 400
 _OVERHEAD_SHARE = 0.01
+_RESERVE_SHARE = 0.03  # for estimates that are off by more than their margin
 _NEIGHBOUR_WEIGHT = 0.2
 _INSTANT_ROWS = 5_000  # reading fewer is no faster
 _SCAFFOLD_SHARE = 0.02
@@ -68,6 +69,7 @@ class Advisor:
         spent = sum(a.contents.rows for a in existing if a.definition.is_advised)
         sizes = np.array([sample.at_most(node) for node in nodes])
         baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
+        spent += _RESERVE_SHARE * budget * sample.is_partial
         overhead = 1 + _OVERHEAD_SHARE * budget
         selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead)
         # What was asked comes first. Guesses get what is left.
