@@ -25,6 +25,7 @@ MOST_CUBOIDS = 1024
 
 _LIKELY_NODES = 500
 _MOST_QUESTIONS = 1500
+_MOST_GUESSES = 16  # aggregates, where no workload says what is needed
 _MOST_UNIONS = 400
 _OVERHEAD_SHARE = 0.01
 _RESERVE_SHARE = 0.03  # for estimates that are off by more than their margin
@@ -66,12 +67,14 @@ class Advisor:
         sample = self._sample(nodes)
         rows = np.array([sample.groups(node) for node in nodes], float)
 
-        spent = sum(a.contents.rows for a in existing if a.definition.is_advised)
+        advised = [aggregate for aggregate in existing if aggregate.definition.is_advised]
+        most = MOST_CUBOIDS if workload else _MOST_GUESSES - len(advised)
+        spent = sum(aggregate.contents.rows for aggregate in advised)
         sizes = np.array([sample.at_most(node) for node in nodes])
         baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
         spent += _RESERVE_SHARE * budget * sample.is_partial
-        overhead = 1 + _OVERHEAD_SHARE * budget
-        selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead)
+        overhead = 1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES)
+        selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead, most)
         # What was asked comes first. Guesses get what is left.
         weights = [np.array([counts[question] for question in questions], float) for counts in (asked, guessed)]
         selection.serve(weights[0])

@@ -22,6 +22,7 @@ class Selection:
     baseline: Floats  # each query's cost before any choice
     budget: float
     overhead: float  # what having one more cuboid to build and refresh weighs, in rows
+    most: int  # cuboids
     chosen: list[int] = field(default_factory=list)
 
     def costs_with(self, cuboids: list[int]) -> Floats:
@@ -32,7 +33,7 @@ class Selection:
         """Add cuboids for queries of these weights until none that helps fits, and drop those that later ones outdo."""
         dropped = np.zeros(len(self.sizes), bool)
         while True:
-            while (best := self._best(weights, dropped)) is not None:
+            while len(self.chosen) < self.most and (best := self._best(weights, dropped)) is not None:
                 self.chosen.append(best)
             spare = self._prune(weights)
             if not spare:

@@ -18,6 +18,7 @@ Node = tuple[Term, ...]
 """The keys of a cuboid. Those that matter most for skipping come first."""
 
 _MOST_VALUES_OF_A_LEVEL = 1000
+_ODDS_OF_A_LEVEL = 2  # of a hierarchy, against about 1 for all the other columns of its dimension together
 _ODDS_OF_DIMENSIONS = (3, 5, 4, 2, 1)  # that a question is about one of them, two, and so on
 
 
@@ -54,17 +55,20 @@ class Lattice:
         return [[(), *((key,) for key in self._levels if _arm(key) == arm)] for arm in arms]
 
     def likely_nodes(self, most: int) -> list[Node]:
-        """Every node or, from a larger lattice, a steady sample that favours those of few dimensions."""
+        """Every node or, from a larger lattice, a steady sample that favours hierarchies and few dimensions."""
         choices = self._choices
         if prod(len(levels) + 1 for levels in choices) <= most:
             return [sum(picks, ()) for picks in product(*([(), *levels] for levels in choices))]
         draw = random.Random(0)
+        odds = [
+            [_ODDS_OF_A_LEVEL if node[0] in self._levels else 1 / len(nodes) for node in nodes] for nodes in choices
+        ]
         nodes: dict[Node, None] = dict.fromkeys([(), *(level for levels in choices for level in levels)][:most])
         for _ in range(4 * most):
             (size,) = draw.choices(range(1, len(_ODDS_OF_DIMENSIONS) + 1), _ODDS_OF_DIMENSIONS)
             dimensions = sorted(draw.sample(range(len(choices)), min(size, len(choices))))
             if len(nodes) < most:
-                nodes[sum((draw.choice(choices[at]) for at in dimensions), ())] = None
+                nodes[sum((draw.choices(choices[at], odds[at])[0] for at in dimensions), ())] = None
         return list(nodes)
 
     @cached_property
