@@ -1,5 +1,6 @@
 """SQL as DuckDB's own tokenizer sees it: enough to split scripts and to tell statements apart without parsing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from rolap.quoting import fold
 
 QUERY_STARTS = ("select", "from", "with", "pivot", "pivot_wider", "unpivot", "values", "(")
 VERBS = ("insert", "update", "delete", "merge", "truncate")
-
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _KINDS = {
     duckdb.token_type.keyword: "word",
     duckdb.token_type.identifier: "word",
@@ -48,15 +49,17 @@ class Token(NamedTuple):
 
 def tokenize(sql: str) -> list[Token]:
     """The tokens of `sql`, without its comments."""
+    # DuckDB's parser takes a no-break space and its like for a space, but its tokenizer does not.
+    sql, original = (sql if sql.isascii() else _ODD_SPACES.sub(" ", sql)), sql
     marks = duckdb.tokenize(sql)
     starts = [start for start, _ in marks]
     if not sql.isascii():
         starts = list(_character_offsets(sql.encode(), starts))
-    folded = fold(sql)
+    folded = fold(original)
     tokens = []
     for start, end, (_, mark) in zip(starts, [*starts[1:], len(sql)], marks, strict=False):
         kind = _KINDS.get(mark, "symbol")
-        if kind != "comment" and (text := sql[start:end].rstrip()):
+        if kind != "comment" and (text := original[start : start + len(sql[start:end].rstrip())]):
             tokens.append(Token(kind, text, start, folded[start : start + len(text)] if kind == "word" else text))
     return tokens
 

@@ -68,6 +68,7 @@ def freshness(db):
         NEW_SALE,
         f"{NEW_SALE}; DELETE FROM sales WHERE receipt IN (12, 1); {NEW_SALE}",
         "DELETE FROM sales WHERE shop_id = 20",
+        "UPDATE\u00a0sales\u00a0SET paid = 2 WHERE receipt\u00a0= 1",
         "DELETE FROM sales AS s USING book b WHERE s.book_id = b.book_id AND genre = 'novel'",
         "UPDATE sales SET shop_id = 30, paid = paid * 2 WHERE copies IS DISTINCT FROM 2",
         "UPDATE sales s SET paid = 1 WHERE s.day_id IN (SELECT day_id FROM calendar WHERE year = 2019)",

@@ -21,7 +21,7 @@ def effects_of(kind: str, tokens: Sequence[Token], catalog: Catalog) -> Effects 
         inner = find(tokens[1:], *QUERY_STARTS[:-1], *VERBS, "create", "copy", "execute", "call", "alter", "drop")
         only_reads = inner is not None and tokens[1 + inner].word in QUERY_STARTS and not verbs
         return None if only_reads else ANYTHING
-    if kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "COPY"):
+    if kind == "COPY" or (kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO") and verbs):
         return _of_row_changes(tokens, verbs, catalog)
     if kind in _ONLY_NAMES:
         return Effects(reshapes=True, redefines=True)
