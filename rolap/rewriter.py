@@ -90,7 +90,7 @@ class _Rewriter:
     def give_up(self, reason: str) -> None:
         result = self.result
         result.problem, result.joins = reason, {}
-        facts = [TableName(*fact) for fact in sorted(self.facts)]
+        facts = sorted(self.facts)
         if result.sources:
             facts = [fact for source in result.sources for fact in facts if str(fact) == source.fact]
         elif facts:

@@ -64,15 +64,6 @@ def tokenize(sql: str) -> list[Token]:
     return tokens
 
 
-def split_statements(script: str) -> list[str]:
-    """The statements of a script, without their semicolons.
-
-    >>> split_statements("SELECT ';'; -- nothing\\n; SELECT 2")
-    ["SELECT ';'", 'SELECT 2']
-    """
-    return [script[part[0].start : part[-1].end] for part in split(tokenize(script), ";", nested=True) if part]
-
-
 def split(tokens: Sequence[Token], separator: str, *, nested: bool = False) -> list[Sequence[Token]]:
     """The runs of tokens between separators; those inside brackets count only if `nested`."""
     places = enumerate(tokens) if nested else outermost(tokens)

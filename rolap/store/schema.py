@@ -23,7 +23,7 @@ _TABLES = {
 }
 
 
-def exists(session: Session) -> bool:
+def _exists(session: Session) -> bool:
     return all(session.catalog.entry(TableName(SCHEMA, name)) for name in _TABLES)
 
 
@@ -49,7 +49,7 @@ def maintenance(session: Session) -> Iterator[None]:
     if session.read_only:
         raise MaterializeError("The warehouse is open read-only. Open it for writing to change what rolap stores.")
     with session.database.maintenance, session.transaction(), session.writing(Effects(reshapes=True)):
-        if not exists(session):
+        if not _exists(session):
             _create(session)
         # Two transactions that both get here conflict, so neither builds on a state that the other is changing.
         session.rows(f"UPDATE {session.catalog.own('format')} SET generation = generation + 1")
