@@ -92,7 +92,7 @@ class Drawer:
         outputs += [f"{measure.sql} AS m{number}" for number, measure in enumerate(block.measures)]
         group_by = f" GROUP BY {', '.join(key.sql for key in block.keys)}" if block.keys else ""
         scope = self.scope(block)
-        return scope.spell(f"{scope.cte}SELECT {', '.join(outputs)} {from_where(scope, block)}{group_by}")
+        return scope.spell(select_from_where(self.rng, scope, block, ", ".join(outputs)) + group_by)
 
     def _attribute(self) -> Term:
         if not self.view.keys or chance(self.rng, STRAY):
@@ -120,6 +120,17 @@ class Drawer:
         return Term(f"{measure.sql} FILTER (WHERE {condition})", measure.kind, measure.values)
 
 
+def select_from_where(rng: Random, scope: Scope, block: Block, outputs: str) -> str:
+    """In the standard order, or with FROM first as DuckDB allows."""
+    if chance(rng, 0.15):
+        return f"{scope.cte}FROM {scope.tables} SELECT {outputs}{_where(scope, block)}"
+    return f"{scope.cte}SELECT {outputs} {from_where(scope, block)}"
+
+
 def from_where(scope: Scope, block: Block) -> str:
+    return f"FROM {scope.tables}{_where(scope, block)}"
+
+
+def _where(scope: Scope, block: Block) -> str:
     conditions = scope.conditions + block.filters
-    return f"FROM {scope.tables}" + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
+    return f" WHERE {' AND '.join(conditions)}" if conditions else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from random import Random
 
-from tests.generator.blocks import Block, Drawer, from_where
+from tests.generator.blocks import Block, Drawer, from_where, select_from_where
 from tests.generator.filters import predicate
 from tests.generator.groupings import Grouping, draw_grouping
 from tests.generator.terms import REFERENCE, Kind, Term, chance, some
@@ -49,7 +49,7 @@ def dressed_select(draw: Drawer) -> Draft:
         return Draft(scope.spell(f"{scope.cte}SELECT DISTINCT {listed} {source}"), case_blind=case_blind)
 
     distinct = is_exact and not case_blind and chance(rng, 0.08)
-    sql = f"{scope.cte}SELECT {'DISTINCT ' * distinct}{listed} {source}"
+    sql = select_from_where(rng, scope, block, "DISTINCT " * distinct + listed)
     if grouping:
         sql += f" GROUP BY {grouping.sql}"
     elif keys:
