@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from rolap.errors import Error, LoadError, MaterializeError, ModelError, OpenError, QueryError
+from rolap.errors import Error, LoadError, MaterializeError, MiningError, ModelError, OpenError, QueryError
 from rolap.plan import Plan, Source
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ __all__ = [
     "Error",
     "LoadError",
     "MaterializeError",
+    "MiningError",
     "ModelError",
     "OpenError",
     "Plan",

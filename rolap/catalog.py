@@ -1,16 +1,26 @@
 """What names mean on one connection, until the next DDL or SET: tables, views, functions and settings."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
 from rolap.quoting import fold, literal, quote
 from rolap.tokens import Token, dotted_name, find, split, tokenize
+
+if TYPE_CHECKING:
+    from rolap.parquet.files import Files
+    from rolap.parquet.listing import Listing
+    from rolap.parquet.view import ParquetView
+
+Listings = dict[tuple[str, ...], "Listing"]
+"""The files of Parquet views that have been looked at, by their patterns."""
 
 SCHEMA = "_rolap"
 """Where rolap keeps its own tables."""
@@ -33,7 +43,7 @@ _MOMENTARY_WORDS = frozenset(
 
 
 class TableName(NamedTuple):
-    """A table of the warehouse itself. The database is left out, because it is named after the file."""
+    """A table of the warehouse itself, or a view over Parquet. The database, named after the file, is left out."""
 
     schema: str
     name: str
@@ -75,6 +85,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Functions:
+    names: frozenset[str]
     aggregates: frozenset[str]
     volatile: frozenset[str]  # may differ from row to row
     momentary: frozenset[str]  # constant within one query, like now()
@@ -87,17 +98,27 @@ class Catalog:
     """A snapshot, read piece by piece as it is asked for."""
 
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, database: str, functions: Callable[[], Functions]
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        database: str,
+        functions: Callable[[], Functions],
+        pinned: Listings | None = None,
     ) -> None:
+        """With `pinned` listings, which outlive it, Parquet views are read on the files that were first listed."""
         self._functions = functions
         self.connection = connection
         self.database = database
         self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
+        self.listings: Listings = {} if pinned is None else pinned
+        self._is_pinned = pinned is not None
         self._columns: dict[Entry, tuple[Column, ...]] = {}
+        self._views: dict[Entry, ParquetView | str] = {}
+        self._files: dict[Entry, Files] = {}
 
     def sql(self, table: TableName) -> str:
         """A table's name in full, so that nothing can shadow it."""
-        return quote(self.database, *table)
+        files = self.files(table) if self._is_pinned and table.schema != SCHEMA else None
+        return files.sql if files else quote(self.database, *table)
 
     def own(self, name: str) -> str:
         """The full name of one of rolap's tables."""
@@ -139,10 +160,36 @@ class Catalog:
         return self._entries.get(fold(name), [])
 
     def table_name(self, entry: Entry | None) -> TableName | None:
-        """The entry's name if it is a table of the warehouse: the only kind whose changes rolap can follow."""
-        if entry and not entry.is_view and entry.database == self.database:
+        """The entry's name if rolap can follow its changes: a table of the warehouse, or a view over Parquet files."""
+        if entry and entry.database == self.database and not (entry.is_view and self.why_not_followed(entry)):
             return TableName(entry.schema, entry.name)
         return None
+
+    def why_not_followed(self, view: Entry) -> str | None:
+        """Why a view can't stand for a table, if it can't."""
+        if "parquet" not in fold(view.definition):
+            return "it reads no Parquet file"
+        if view not in self._views:
+            from rolap.parquet.view import read_view
+
+            self._views[view] = read_view(view, self)
+        found = self._views[view]
+        return found if isinstance(found, str) else None
+
+    def files(self, table: TableName) -> Files | None:
+        """The files, if the table is a view over Parquet. From now on the session watches them."""
+        entry = self.entry(table)
+        if entry is None or not entry.is_view or self.why_not_followed(entry):
+            return None
+        if entry not in self._files and not isinstance(view := self._views[entry], str):
+            from rolap.parquet.files import Files
+
+            self._files[entry] = Files(view, self)
+        return self._files[entry]
+
+    def parquet_views(self) -> list[TableName]:
+        views = (entry for entries in self._entries.values() for entry in entries if entry.is_view)
+        return [table for view in views if not view.in_nested_schema and (table := self.table_name(view))]
 
     def entry(self, table: TableName) -> Entry | None:
         place = (self.database, table.schema, False)
@@ -153,6 +200,8 @@ class Catalog:
         entry = self.entry(table)
         if entry is None or self.table_name(entry) != table:
             return ()
+        if files := self.files(table):
+            return files.columns
         if entry not in self._columns:
             collated = _column_definitions(entry.definition, "COLLATE")
             collations = {name: ".".join(dotted_name(tokens)) for name, tokens in collated.items()}
@@ -166,7 +215,7 @@ class Catalog:
     def generated(self, table: TableName) -> dict[str, Sequence[Token]]:
         """The expressions of a table's generated columns."""
         entry = self.entry(table)
-        return _column_definitions(entry.definition, "GENERATED") if entry else {}
+        return _column_definitions(entry.definition, "GENERATED") if entry and not entry.is_view else {}
 
     def is_momentary(self, reach: Reach) -> bool:
         """Whether a text may have another value tomorrow, or in another session."""
@@ -247,6 +296,7 @@ def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
             macros[fold(name)].append(definition)
     users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
     return Functions(
+        names=frozenset(map(fold, stabilities)),
         aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
         # query() runs a text, which may call anything.
         volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds) | {"query"},

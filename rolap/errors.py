@@ -24,6 +24,10 @@ class LoadError(Error):
     """Data can't be loaded as asked. Nothing of it was."""
 
 
+class MiningError(Error):
+    """A mining operator was called wrongly, or can't work on its input."""
+
+
 class OpenError(Error):
     """A warehouse can't be opened."""
 

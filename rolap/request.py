@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from rolap.catalog import Catalog
 from rolap.errors import QueryError
 from rolap.quoting import fold
-from rolap.tokens import QUERY_STARTS, Token, find, outermost, row_changes, split, tokenize
+from rolap.tokens import QUERY_STARTS, Token, find, is_keyword, outermost, row_changes, split, tokenize
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 _LONGEST_CACHED = 20_000
+_BEFORE_A_TABLE = frozenset(["from", "join", "using", "pivot", "unpivot", "lateral", ",", "("])
+_AFTER_A_CTE_NAME = (["as", "("], ["as", "materialized"], ["as", "not"], ["using", "key"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,21 @@ class Text:
     def part(self, start: int, end: int | None = None) -> "Text":
         tokens = self.tokens[start:end]
         return Text.of(self.sql[tokens[0].start : tokens[-1].end] if tokens else "")
+
+    def foreign_calls(self, catalog: Catalog) -> list[int]:
+        """Where a function that DuckDB lacks is called in a table's place. It may be a mining operator."""
+        tokens = self.tokens
+        unknown = (at for at in self._calls if tokens[at].name not in catalog.functions.names)
+        ends = ((at, at + (find(tokens[at:], ")") or 0)) for at in unknown if not is_keyword(tokens[at]))
+        return [at for at, end in ends if [token.word for token in tokens[end + 1 : end + 3]] not in _AFTER_A_CTE_NAME]
+
+    @cached_property
+    def _calls(self) -> list[int]:
+        words = [token.word for token in self.tokens]
+        if not {"from", "using", "pivot", "unpivot"}.intersection(words):
+            return []
+        brackets = (at for at, word in enumerate(words) if word == "(" and at > 1)
+        return [at - 1 for at in brackets if words[at - 2] in _BEFORE_A_TABLE and self.tokens[at - 1].kind == "word"]
 
     @cached_property
     def embedded(self) -> "tuple[str, Text, str] | None":

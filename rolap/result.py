@@ -57,6 +57,7 @@ class Result(Drawable):
     def __init__(self, reader: Reader, warehouse: Warehouse) -> None:
         self._reader = reader
         self._warehouse = warehouse  # which would close if nothing referred to it
+        self._borrowed: object = None  # likewise, the frames that its SQL reads
 
     @property
     def columns(self) -> list[str]:

@@ -64,6 +64,10 @@ def tokenize(sql: str) -> list[Token]:
     return tokens
 
 
+def is_keyword(token: Token) -> bool:
+    return duckdb.tokenize(token.text)[0][1] == duckdb.token_type.keyword
+
+
 def split(tokens: Sequence[Token], separator: str, *, nested: bool = False) -> list[Sequence[Token]]:
     """The runs of tokens between separators; those inside brackets count only if `nested`."""
     places = enumerate(tokens) if nested else outermost(tokens)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from rolap.explore.view import View
     from rolap.ingest.loader import Loaded
     from rolap.ingest.options import Mode
+    from rolap.table_functions.python import Miner
 
 _ROUTES = get_args(Route)
 
@@ -66,17 +67,19 @@ class Warehouse(Cursor):
             self.close()
             raise
 
-    def sql(self, sql: str, params: Params = None, *, route: Route = "auto") -> Result:
+    def sql(self, sql: str, params: Params = None, *, route: Route = "auto", progress: Progress = silent) -> Result:
         """Run statements, and return the last one's result. `params` are the last one's too.
 
         `route` names the only kind of source to try, whatever it costs; where none can answer, the base tables do.
+        `progress` hears from mining operators.
         """
         _check_route(route)
         texts, parameters = statements(sql), named(params)
         with self._executor.turn():
             for text in texts[:-1]:
-                self._run(text, {}, route).fetchall()
-            return Result(self._run(texts[-1], parameters, route) if texts else self._executor.nothing(), self)
+                self._run(text, {}, route, progress).fetchall()
+            reader = self._run(texts[-1], parameters, route, progress) if texts else self._executor.nothing()
+            return Result(reader, self)
 
     def explain(self, sql: str, params: Params = None, *, route: Route = "auto") -> Plan:
         """Where a statement would get its rows, and why not elsewhere. It is not run."""
@@ -86,6 +89,11 @@ class Warehouse(Cursor):
             raise QueryError(f"explain takes one statement, not {len(texts)}.")
         with self._executor.turn():
             self._provide_metadata(texts[0])
+            if texts[0].foreign_calls(self._executor.session.catalog):
+                from rolap.table_functions.running import plan_mining
+
+                if plan := plan_mining(self._executor, texts[0], named(params), route):
+                    return plan
             return self._executor.explain(texts[0], named(params), route)
 
     def load(
@@ -121,6 +129,13 @@ class Warehouse(Cursor):
         from rolap.explore.view import open_cube
 
         return open_cube(self, name)
+
+    @property
+    def mine(self) -> Miner:
+        """The mining operators, as methods: `db.mine.kmeans("students", k=2)`."""
+        from rolap.table_functions.python import Miner
+
+        return Miner(self)
 
     @property
     def model(self) -> Model | None:
@@ -220,6 +235,7 @@ class Warehouse(Cursor):
 
     def interrupt(self) -> None:
         """Stop the running statement, from another thread."""
+        self._executor.session.is_interrupted = True
         self._executor.session.connection.interrupt()
 
     def close(self) -> None:
@@ -233,8 +249,13 @@ class Warehouse(Cursor):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, text: Text, parameters: Mapping[str, Any], route: Route) -> Reader:
+    def _run(self, text: Text, parameters: Mapping[str, Any], route: Route, progress: Progress) -> Reader:
         self._provide_metadata(text)
+        if text.foreign_calls(self._executor.session.catalog):
+            from rolap.table_functions.running import run_mining
+
+            if reader := run_mining(self._executor, text, parameters, route, progress):
+                return reader
         return run_command(self._executor, text, parameters, route) or self._executor.run(text, parameters, route)
 
     def _provide_metadata(self, text: Text) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from rolap.catalog import Catalog, Functions, TableName, read_functions
+from rolap.catalog import Catalog, Functions, Listings, TableName, read_functions
 from rolap.errors import MaterializeError, QueryError
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
@@ -34,11 +34,14 @@ class Session:
         self.database = database
         self.read_only = read_only
         self.connection = database.connect()
+        self.is_interrupted = False  # for work that runs in Python
+        self.unused_functions: list[str] = []  # to remove when the connection is free
         self._transaction: _Transaction | None = None
         self._parsed: dict[str, duckdb.Statement] = {}
         self._known_functions: tuple[int, Functions] | None = None
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
+        self._pinned: Listings | None = None
 
     def execute(self, sql: str, params: object = None) -> duckdb.DuckDBPyConnection:
         """Start one statement. Parsing is a sixth of a small query's time, so a repeated text is parsed once."""
@@ -75,15 +78,35 @@ class Session:
     @property
     def version(self) -> tuple[int, int]:
         """Whatever was read from the database holds for as long as this stays the same."""
+        listings = self._catalog[1].listings if self._catalog and self._pinned is None else None
+        if listings and not all(listing.is_current() for listing in listings.values()):
+            self._forget_files()  # they change with no commit
         return self.database.epoch, self._own_epoch
 
     @property
     def catalog(self) -> Catalog:
         shape = self.database.shape_epoch
         if self._catalog is None or self._catalog[0] != shape:
-            self._catalog = shape, Catalog(self.connection, self.database.name, self._functions)
+            self._catalog = shape, Catalog(self.connection, self.database.name, self._functions, self._pinned)
             self._parsed.clear()  # some settings steer the parser
         return self._catalog[1]
+
+    @contextmanager
+    def pinning_files(self) -> Iterator[None]:
+        """Read Parquet views on the files that they have at first sight, so that one that comes meanwhile is new."""
+        self._pinned = pinned = {}
+        self._forget_files()
+        try:
+            yield
+            if not all(listing.is_intact() for listing in pinned.values()):
+                raise MaterializeError("A Parquet file was rewritten or removed while it was being read. Try again.")
+        finally:
+            self._pinned = None
+            self._forget_files()
+
+    def _forget_files(self) -> None:
+        self._own_epoch += 1
+        self._catalog = None
 
     def _functions(self) -> Functions:
         epoch = self.database.function_epoch

@@ -1,0 +1,58 @@
+"""Features as one matrix of numbers with no gaps, for the algorithms that know neither categories nor NULLs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from rolap.mining.features import Encoded, Feature
+
+MOST_INDICATORS = 100
+"""A category has a column for each of its commonest values, up to this many. The others have none."""
+
+NUMBER, IS_NULL = -1, -2
+
+
+@dataclass(frozen=True)
+class Dense:
+    """The columns of the matrix: numbers, whose NULLs are taken for the mean, and indicators of 0 or 1."""
+
+    sources: np.ndarray  # the feature of each
+    codes: np.ndarray  # the code that it indicates, or NUMBER, or IS_NULL
+    centres: np.ndarray
+    spreads: np.ndarray
+
+    @staticmethod
+    def fit(features: Sequence[Feature], columns: Encoded) -> "Dense":
+        """Numbers get a mean of 0 and a standard deviation of 1."""
+        made: list[tuple[int, int, float, float]] = []
+        for at, (feature, column) in enumerate(zip(features, columns, strict=True)):
+            if feature.is_number:
+                known = np.sort(column[~np.isnan(column)])  # so that no sum depends on the order of the rows
+                made.append((at, NUMBER, known.mean(), known.std() or 1) if len(known) else (at, NUMBER, 0, 1))
+                made += [(at, IS_NULL, 0, 1)] * (0 < len(known) < len(column))
+            else:
+                counts = np.bincount(column, minlength=feature.codes)
+                commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_INDICATORS)]
+                made += [(at, code, 0, 1) for code in sorted(commonest)]
+        sources, codes, centres, spreads = zip(*made, strict=True)
+        return Dense(np.array(sources), np.array(codes), np.array(centres, float), np.array(spreads, float))
+
+    @staticmethod
+    def of_state(state: Mapping[str, np.ndarray]) -> "Dense":
+        return Dense(*(state[f"dense_{field.name}"] for field in fields(Dense)))
+
+    @property
+    def state(self) -> dict[str, np.ndarray]:
+        """For a model to keep among its own arrays."""
+        return {f"dense_{field.name}": getattr(self, field.name) for field in fields(self)}
+
+    def matrix(self, columns: Encoded) -> np.ndarray:
+        matrix = np.empty((len(columns[0]), len(self.sources)), order="F")
+        for at, (source, code) in enumerate(zip(self.sources, self.codes, strict=True)):
+            column = columns[source]
+            if code == NUMBER:
+                matrix[:, at] = np.nan_to_num((column - self.centres[at]) / self.spreads[at])
+            else:
+                matrix[:, at] = np.isnan(column) if code == IS_NULL else column == code
+        return matrix

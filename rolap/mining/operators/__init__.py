@@ -1,0 +1,1 @@
+"""The table functions. Every module here is loaded into the registry."""

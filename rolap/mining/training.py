@@ -1,0 +1,101 @@
+"""What all trainers start from: labelled rows, with the weight of each class."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from rolap.errors import MiningError, suggestion
+from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, shuffle
+from rolap.mining.model import Model
+from rolap.mining.options import Column, Positive
+from rolap.mining.tables import sql_type
+
+MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Selection):
+    """The options that every trainer has."""
+
+    target: Column
+    class_weight: Literal["balanced"] | dict[Any, Positive] | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    encoder: Encoder
+    columns: Encoded
+    target: Feature
+    target_type: str
+    labels: np.ndarray  # the codes of the classes or, in regression, the numbers
+    class_weights: np.ndarray
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def of(data: pa.Table, task: Task, regression: bool = False) -> "Examples":
+        """The rows that have a target, in the order in which they came."""
+        labelled = data.filter(data[task.target].is_valid()) if data[task.target].null_count else data
+        if not len(labelled):
+            raise MiningError(f"There is no row with a value of {task.target} to learn from.")
+        target = Feature.of(task.target, labelled[task.target], as_category=not regression)
+        labels = target.encode(labelled[task.target])
+        if not regression:
+            _check_classes(target, labels)
+        elif target.kind != "number" or np.isnan(labels).any():
+            raise MiningError(f"Regression predicts a number, and {task.target} holds something else.")
+        encoder = Encoder.fit(labelled, task, without=[task.target])
+        unlabelled = len(data) - len(labelled)
+        return Examples(
+            encoder,
+            encoder.encode(labelled),
+            target,
+            "DOUBLE" if regression else sql_type(data.field(task.target)) or "VARCHAR",
+            labels,
+            np.ones(0) if regression else _class_weights(task, target, labels),
+            (f"Rows with no {task.target}, which were not learned from: {unlabelled:,}.",) * bool(unlabelled),
+        )
+
+    @property
+    def classes(self) -> int:
+        return len(self.target.categories)
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return replace(self, columns=[column[rows] for column in self.columns], labels=self.labels[rows])
+
+    def shuffled(self, seed: int) -> "Examples":
+        """For a learner that minds the order of the rows: this one does not depend on the order they came in."""
+        return self.take(shuffle([*self.columns, self.labels], seed))
+
+    def model(self, algorithm: str, options: Mapping[str, Any], state: Mapping[str, np.ndarray]) -> pa.Table:
+        """The row for a trainer to return."""
+        if (self.class_weights != 1).any():
+            weights = dict(zip(self.target.categories, self.class_weights.tolist(), strict=True))
+            options = {**options, "class_weight": weights}
+        return Model(algorithm, self.encoder, self.target, self.target_type, options, state, self.notes).to_table()
+
+
+def _check_classes(target: Feature, labels: np.ndarray) -> None:
+    if labels.min() == labels.max():
+        only = target.literal(labels[0])
+        raise MiningError(f"{target.name} is {only} in every row. A classifier needs two classes or more.")
+    if len(target.categories) > MOST_CLASSES:
+        raise MiningError(
+            f"{target.name} has {len(target.categories):,} values, and the limit is {MOST_CLASSES:,} classes."
+            " Bin it with discretize, or predict the number itself with svm."
+        )
+
+
+def _class_weights(task: Task, target: Feature, labels: np.ndarray) -> np.ndarray:
+    weights = np.ones(len(target.categories))
+    if task.class_weight == "balanced":
+        return len(labels) / (len(weights) * np.bincount(labels))
+    for value, weight in (task.class_weight or {}).items():
+        name = as_text(pa.array([value]))[0].as_py()
+        if name not in target.categories:
+            hint = suggestion(str(name), target.categories)
+            raise MiningError(f"class_weight names {name!r}, which is no value of {target.name}.{hint}")
+        weights[target.categories.index(name)] = weight
+    return weights

@@ -1,0 +1,176 @@
+"""A statement that calls operators: each runs on its inputs, and DuckDB gets the text with their rows in place."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from duckdb import DuckDBPyRelation
+from duckdb.sqltypes import DuckDBPyType
+
+from rolap.errors import MiningError, QueryError
+from rolap.executor import Executor
+from rolap.mining import cells
+from rolap.mining.tables import Rowwise
+from rolap.plan import Plan, Route, Source
+from rolap.progress import Progress
+from rolap.request import Text
+from rolap.result import Reader, Row, is_query
+from rolap.table_functions.bridge import Loans, to_arrow
+from rolap.table_functions.calls import Call, bare_names, calls_in, parameters_of, with_numbered_parameters
+from rolap.tokens import find
+
+T = TypeVar("T")
+Parameters = Mapping[str, Any]
+
+MOST_CALLS = 100
+
+
+def run_mining(
+    executor: Executor, text: Text, parameters: Parameters, route: Route, progress: Progress
+) -> Reader | None:
+    """None if the statement calls no operator."""
+    if not (calls := _checked_calls(executor, text)):
+        return None
+    tokens = text.tokens
+    is_stored = text.starts_with("create") and find(
+        tokens[: find(tokens, "as")], "view", "macro", "function", "trigger"
+    )
+    if is_stored or text.starts_with("prepare"):
+        raise MiningError(
+            f"DuckDB could not run {calls[0].operator.name} later, from a view, a macro or a prepared statement."
+            " Keep its rows with CREATE TABLE ... AS."
+        )
+    if text.starts_with("explain") and find(tokens[:2], "analyze", "analyse") is None:
+        return _explain_inputs(executor, text, parameters, route)
+    return _Mined(executor, text, parameters, route, progress)
+
+
+def plan_mining(executor: Executor, text: Text, parameters: Parameters, route: Route) -> Plan | None:
+    """The sources of the inputs that can be planned before any operator has run."""
+    if not _checked_calls(executor, text):
+        return None
+    plans = [executor.explain(query, parameters_of(query, parameters), route) for _, query in _inputs(executor, text)]
+    return Plan(text.sql, [source for plan in plans for source in plan.sources])
+
+
+def _checked_calls(executor: Executor, text: Text) -> list[Call]:
+    if len(text.foreign_calls(executor.session.catalog)) > MOST_CALLS:
+        raise MiningError(
+            f"A statement may call {MOST_CALLS} operators at most. For one on each group, use partition_by."
+        )
+    if not text.starts_with("explain", "rewrite") and find(text.tokens[:4], "materialized") is None:
+        executor.session.connection.extract_statements(text.sql)  # a syntax error should not wait for the mining
+    return calls_in(text, executor.session.catalog)
+
+
+def _inputs(executor: Executor, text: Text) -> list[tuple[Call, Text]]:
+    catalog = executor.session.catalog
+    calls = calls_in(with_numbered_parameters(text), catalog)
+    queries = [(call, call.in_scope(f"FROM {call.sql_of(given)}")) for call in calls for given in call.inputs]
+    return [(call, query) for call, query in queries if not calls_in(query, catalog)]
+
+
+def _explain_inputs(executor: Executor, text: Text, parameters: Parameters, route: Route) -> Reader:
+    if text.starts_with("explain", "rewrite"):
+        plan = plan_mining(executor, text.part(2), parameters, route)
+        return executor.table("SELECT unnest(?) AS plan", str(plan).splitlines())
+    keys, plans = [], []
+    for call, query in _inputs(executor, text):
+        ((*_, plan),) = executor.session.rows(f"EXPLAIN {query.sql}", parameters_of(query, parameters) or None)
+        keys.append(f"input of {call.operator.name}")
+        plans.append(f"{call.operator.name} reads {query.sql}\n{plan}")
+    return executor.table("SELECT unnest(?::TEXT[]) AS explain_key, unnest(?::TEXT[]) AS explain_value", keys, plans)
+
+
+class _Mined:
+    """The operators run at the call. For a query they run again before a read, if the data has changed since."""
+
+    def __init__(
+        self, executor: Executor, text: Text, parameters: Parameters, route: Route, progress: Progress
+    ) -> None:
+        self._executor, self._session, self._parameters, self._route = executor, executor.session, parameters, route
+        self._text, self._progress = with_numbered_parameters(text), progress
+        self._mine()
+
+    @property
+    def sources(self) -> list[Source]:
+        return self._input_sources + self._reader.sources
+
+    def describe(self) -> tuple[list[str], list[DuckDBPyType]]:
+        return self._reader.describe()
+
+    def read(self, take: Callable[[DuckDBPyRelation], T]) -> T:
+        return self._current(lambda: self._reader.read(take))
+
+    def fetchall(self) -> list[Row]:
+        return self._current(lambda: self._reader.fetchall())
+
+    def _current(self, read: Callable[[], T]) -> T:
+        with self._executor.turn():
+            if self._version != self._session.version and is_query(self._text.tokens):
+                self._mine()
+            return self._with_own_errors(read)
+
+    def _with_own_errors(self, work: Callable[[], T]) -> T:
+        try:
+            with self._executor.turn():
+                return work()
+        except QueryError:
+            error, self._loans.error = self._loans.error, None
+            if error:
+                raise error from None
+            raise
+
+    def _mine(self) -> None:
+        self._session.pin_snapshot()
+        self._session.is_interrupted = False
+        version, self._version = self._session.version, (-1, -1)
+        self._loans, self._input_sources = Loans(self._session), list[Source]()
+        self._reader = self._with_own_errors(self._replace_calls)
+        self._version = version
+
+    def _replace_calls(self) -> Reader:
+        text = self._text
+        while calls := calls_in(text, self._session.catalog):
+            text = calls[0].replaced_by(self._rows_of(calls[0]))
+        return self._run(text)
+
+    def _rows_of(self, call: Call) -> str:
+        operator = call.operator
+        readers = [self._run(call.in_scope(f"FROM {call.sql_of(given)}")) for given in call.inputs]
+        columns = [reader.describe()[0] for reader in readers]
+        options = operator.check(self._options(call), columns[-1] if columns else [])
+        if columns:
+            columns[-1] = operator.reads(options, columns[-1])
+        inputs = [
+            self._fetch(reader, names, without_rows=operator.streams and reader is readers[-1])
+            for reader, names in zip(readers, columns, strict=True)
+        ]
+        try:
+            made = cells.run(operator, inputs, options, self._tell)
+        except MemoryError as error:
+            raise MiningError(f"{operator.name} ran out of memory. Give it fewer rows or columns.") from error
+        if isinstance(made, Rowwise):
+            return self._loans.stream(made, call.sql_of(call.inputs[-1]), inputs[-1])
+        return self._loans.table(made)
+
+    def _fetch(self, reader: Reader, names: list[str], without_rows: bool) -> pa.Table:
+        rows = reader.read(lambda relation: to_arrow(relation.limit(0) if without_rows else relation, names))
+        self._input_sources += [] if without_rows else reader.sources
+        return rows
+
+    def _options(self, call: Call) -> dict[str, Any]:
+        values: dict[str, Any] = {name: bare_names(tokens) for name, tokens in call.options.items()}
+        if computed := [name for name, value in values.items() if value is None]:
+            query = call.in_scope("SELECT " + ", ".join(call.sql_of(call.options[name]) for name in computed))
+            (row,) = self._session.relation(query.sql, parameters_of(query, self._parameters) or None).fetchall()
+            values |= dict(zip(computed, row, strict=True))
+        return values
+
+    def _run(self, text: Text) -> Reader:
+        return self._executor.run(text, parameters_of(text, self._parameters), self._route)
+
+    def _tell(self, step: str, done: float) -> None:
+        if self._session.is_interrupted:
+            raise QueryError("Interrupted.") from KeyboardInterrupt()
+        self._progress(step, done)
