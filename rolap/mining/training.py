@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rolap.errors import MiningError, suggestion
 from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, shuffle
@@ -14,6 +15,7 @@ from rolap.mining.options import Column, Positive
 from rolap.mining.tables import sql_type
 
 MOST_CLASSES = 1000
+_FEW_CLASSES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +39,7 @@ class Examples:
     @staticmethod
     def of(data: pa.Table, task: Task, regression: bool = False) -> "Examples":
         """The rows that have a target, in the order in which they came."""
-        labelled = data.filter(data[task.target].is_valid()) if data[task.target].null_count else data
-        if not len(labelled):
-            raise MiningError(f"There is no row with a value of {task.target} to learn from.")
+        labelled = labelled_rows(data, task.target)
         target = Feature.of(task.target, labelled[task.target], as_category=not regression)
         labels = target.encode(labelled[task.target])
         if not regression:
@@ -75,6 +75,21 @@ class Examples:
             weights = dict(zip(self.target.categories, self.class_weights.tolist(), strict=True))
             options = {**options, "class_weight": weights}
         return Model(algorithm, self.encoder, self.target, self.target_type, options, state, self.notes).to_table()
+
+
+def labelled_rows(data: pa.Table, target: str) -> pa.Table:
+    labelled = data.filter(data[target].is_valid()) if data[target].null_count else data
+    if not len(labelled):
+        raise MiningError(f"There is no row with a value of {target}.")
+    return labelled
+
+
+def is_quantity(target: pa.ChunkedArray) -> bool:
+    """Whether a target looks like an amount to estimate, and not like classes that happen to be numbered."""
+    if not any(test(target.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)):
+        return False
+    values = pc.unique(target).drop_null().cast(pa.float64(), safe=False).to_numpy()
+    return len(values) > max(2, min(_FEW_CLASSES, len(target) // 2)) or bool((values != values.round()).any())
 
 
 def _check_classes(target: Feature, labels: np.ndarray) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from rolap.errors import MiningError
 from rolap.mining.model import Guess, Model
 from rolap.mining.registry import operator
 from rolap.mining.tables import Rowwise, with_sql_types
@@ -28,6 +29,34 @@ def predict(model: pa.Table, data: pa.Table) -> Rowwise:
         return with_sql_types(_classified(guess, classes), prediction=kind, probabilities=f"MAP({kind}, DOUBLE)")
 
     return Rowwise(reads, apply)
+
+
+@operator()
+def model_rules(model: pa.Table) -> pa.Table:
+    """A model's rules, each with a condition in SQL.
+
+    Returns `rule`, `condition` and `prediction`; the `count` of the training rows that the rule covers and their share
+    of all, its `support`; and its `confidence`, the share of those that it gets right.
+    """
+    return _shown(model, "rules")
+
+
+@operator()
+def model_weights(model: pa.Table) -> pa.Table:
+    """The weights that a model has learned.
+
+    Returns `feature`, `class` and `weight`. Each trainer's entry says what they mean, and what other columns it adds.
+    """
+    return _shown(model, "weights")
+
+
+def _shown(model: pa.Table, part: str) -> pa.Table:
+    trained = Model.of_table(model)
+    if not hasattr(trained.learner, part):
+        others = [f" Try model_{other}." for other in ("rules", "weights") if hasattr(trained.learner, other)]
+        raise MiningError(f"A {trained.algorithm} model has no {part}.{''.join(others)}")
+    shown = getattr(trained.learner, part)(trained)
+    return with_sql_types(shown, **dict.fromkeys(("prediction", "class"), trained.target_type))
 
 
 def _classified(guess: Guess, classes: pa.Array) -> pa.Table:
