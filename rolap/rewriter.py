@@ -29,6 +29,7 @@ from rolap.query.scope import Scope, from_items, plain_select, tables_read
 from rolap.query.shape import label_of, shape_of
 from rolap.query.star import StarQuery
 from rolap.query.statement import Statement
+from rolap.query.time_grain import check_truncations
 from rolap.quoting import fold
 from rolap.request import Text
 from rolap.store.history import Asked
@@ -134,7 +135,9 @@ class _Rewriter:
         instances = [instance for instance in scope.instances if instance.source == fact]
         if not instances:
             raise scope.unmerged or Refusal(f"{fact} is read inside a join or a PIVOT that has to see its rows")
-        return (Block if aggregates else Listing)(scope, instances[0])
+        block = (Block if aggregates else Listing)(scope, instances[0])
+        check_truncations(block.query.terms)
+        return block
 
     def _source(self, block: Block, fact: TableName) -> Source:
         if self.route == "base":

@@ -246,6 +246,11 @@ class TestTimeGrain:
         events.run(f"CREATE MATERIALIZED VIEW v AS SELECT {key}, sum(x) FROM f GROUP BY 1")
         events.check(f"SELECT {expression}, sum(x) FROM f GROUP BY 1", source="v" if serves else "base")
 
+    @pytest.mark.parametrize(("unit", "source"), [("hour", "base"), ("MS", "base"), ("day", "v"), ("months", "v")])
+    def test_hours_of_a_date_are_left_to_duckdb(self, events, unit, source):
+        events.run(f"CREATE MATERIALIZED VIEW v AS SELECT date_trunc('{unit}', d), sum(x) FROM f GROUP BY 1")
+        events.check(f"SELECT sum(x) FROM f WHERE date_trunc('{unit}', d) = TIMESTAMP '2025-01-01'", source=source)
+
     def test_each_bound_is_checked_anew(self, events):
         events.run("CREATE MATERIALIZED VIEW v AS SELECT date_trunc('month', d), sum(x) FROM f GROUP BY 1")
         for day, source in [(1, "v"), (2, "base"), (1, "v")]:

@@ -5,6 +5,7 @@ so the month's first day can stand in for `d`. `week(d)` and `d < DATE '2026-04-
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -12,6 +13,7 @@ from sqlglot import exp
 from rolap.query.binder import Binder, is_constant
 from rolap.query.dialect import Node, Ref, bare, call, function_name, render
 from rolap.query.meaning import is_momentary
+from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
 
 # Each grain, and the next coarser ones that it nests in. Weeks nest in nothing.
@@ -36,6 +38,7 @@ _GRAIN_OF_PART = {grain: grain for grain in _NESTS_IN} | {
 }
 _GRAIN_OF_FORMAT = {"Yy": "year", "mbB": "month", "GV": "week", "deaAjwu": "day", "HIp": "hour", "M": "minute"}
 _ZONED = "TIMESTAMP WITH TIME ZONE"
+_WITHIN_A_DAY = re.compile(r"(h|min|[mu]?sec|millis|micro|epoch).*|[mu]?")  # DuckDB's spellings, less a final s
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,19 @@ def bucket_for(term: Term, attribute: Attribute) -> Term | None:
             key = Term.of(call("date_trunc", exp.Literal.string(grain), attribute.term.node))
             return key if Buckets.of(key) else None
     return None
+
+
+def check_truncations(terms: Iterable[Term]) -> None:
+    """DuckDB's optimizer takes `date_trunc('hour', d) = x` for a range of days, an empty one if `d` is a DATE.
+
+    The answer then depends on the plan, so only the query's own text is sure to give DuckDB's.
+    """
+    for term in (term for term in terms if "trunc" in term.sql.lower()):
+        for node in term.node.walk():
+            if function_name(node) in ("date_trunc", "datetrunc") and node.find_ancestor(exp.Predicate):
+                dates = [ref.this for ref in node.find_all(Ref) if ref.this.type == "DATE"]
+                if dates and _WITHIN_A_DAY.fullmatch(_unit(node.expressions[0])):
+                    raise Refusal(f"{dates[0].name} is a date, with no hours to truncate; compare the date itself")
 
 
 def date_part(node: Node) -> tuple[str, str] | None:
