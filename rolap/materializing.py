@@ -1,7 +1,7 @@
 """Making aggregates, and refreshing and dropping them along with indexes."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -11,6 +11,7 @@ from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design
 from rolap.aggregates.maintain import Work, drop, maintain
 from rolap.aggregates.state import State
+from rolap.catalog import TableName
 from rolap.cubes import level_names
 from rolap.errors import MaterializeError, suggestion
 from rolap.index.description import Index
@@ -47,7 +48,11 @@ def twin_of(state: State, definition: Definition, wanted: Design) -> Aggregate |
 
 
 def create(
-    state: State, definitions: Sequence[Definition], progress: Progress = silent, replacing: Collection[str] = ()
+    state: State,
+    definitions: Sequence[Definition],
+    progress: Progress = silent,
+    replacing: Collection[str] = (),
+    budgets: Mapping[TableName, int] | None = None,
 ) -> list[Built]:
     """Build these in one transaction. One that has no name gets one, unless the same aggregate is there already."""
     names = {fold(aggregate.name) for aggregate in state.aggregates if aggregate.name not in replacing}
@@ -69,10 +74,11 @@ def create(
             names.add(fold(new[-1].name))
     if all(definition.is_scaffold for definition in new):
         new = []
-    built = maintain(state.session, Work(new, repair=kept, drop=replacing), progress).built if new or kept else []
+    work = Work(new, repair=kept, drop=replacing, budgets=budgets or {})
+    built = maintain(state.session, work, progress).built if new or kept else []
     now, fresh = State(state.session), {aggregate.name for aggregate in built}
     return [
-        report(require(now, name), now, name in fresh) for name in (*(d.name for d in new if not d.is_scaffold), *kept)
+        report(require(now, name), now, name in fresh) for name in (*(d.name for d in new if d.name in fresh), *kept)
     ]
 
 

@@ -88,13 +88,20 @@ def materialize(state: State, order: Order, progress: Progress) -> Materialized:
     is_advised = not order.is_single and not order.full
     definitions = [
         Definition(
-            order.name or "", select_sql(p.query), is_scaffold=p.is_scaffold, is_advised=is_advised, query=p.query
+            order.name or "",
+            select_sql(p.query),
+            is_scaffold=p.is_scaffold,
+            is_advised=is_advised,
+            rank=p.rank,
+            query=p.query,
         )
         for p in proposals
     ]
     if order.dry_run:
         return Materialized(_planned(state, definitions, proposals), notes, gain)
-    built = materializing.create(state, definitions, progress)
+    facts = [table_name(star.fact) for star in stars if is_advised]
+    budgets = {fact: order.budget_in_rows(state.size(fact)) for fact in facts}
+    built = materializing.create(state, definitions, progress, budgets=budgets)
     if not state.model:
         _store(state, model)
     return Materialized(built, notes, gain)
@@ -131,7 +138,7 @@ def _advise(
         )
         if order.full:
             levels = None if order.by is None else [star.term(star.levels([name])[-1]) for name in order.by]
-            proposals += advisor.full_cube(levels, None if order.budget is None else budget)
+            proposals += advisor.full_cube(levels, None if order.budget is None else budget, order.dry_run)
         elif shapes or not workload:
             chosen, gain = advisor.within_budget(shapes, budget)
             proposals += chosen

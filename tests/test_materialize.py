@@ -6,6 +6,7 @@ import pytest
 
 import rolap
 from rolap.aggregates import build
+from rolap.aggregates.sample import Sample
 from rolap.cli import grocery
 from tests.oracle import Twin, from_aggregates
 
@@ -91,6 +92,20 @@ def test_a_full_cube_scans_the_facts_once(shop, scans):
     assert len(scans) == 1
     assert shop.check(f"SELECT year, sum(quantity) FROM {STAR} GROUP BY 1").sources[0].rows == 3
     assert shop.db.verify().ok
+
+
+def test_the_budget_holds_even_if_the_estimates_are_far_off(shop, monkeypatch):
+    monkeypatch.setattr(Sample, "at_most", lambda sample, keys: sample.groups(keys) / 5)
+    assert sum(planned.rows for planned in shop.db.materialize(budget=3000, dry_run=True).aggregates) > 3000
+    built = {aggregate.name: aggregate.rows for aggregate in shop.db.materialize(budget=3000).aggregates}
+    assert built == stored(shop.db)
+    assert 1500 < sum(built.values()) <= 3000
+    assert shop.db.verify().ok
+
+
+def test_a_cube_that_is_sure_to_be_small_needs_no_sample(shop, monkeypatch):
+    monkeypatch.delattr(Sample, "groups")
+    assert len(shop.db.materialize(by=["market.region", "time.year", "customer.segment"], full=True).aggregates) == 8
 
 
 def test_the_advisor_keeps_to_its_budget_and_to_its_choice(shop):

@@ -14,7 +14,7 @@ from rolap.advisor.lattice import Lattice, Node, determines, subsets
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.design import design_for, table_name
 from rolap.aggregates.match import Match
-from rolap.aggregates.sample import Sample
+from rolap.aggregates.sample import Ceiling, Sample
 from rolap.aggregates.state import State
 from rolap.errors import MaterializeError
 from rolap.query.binder import Binder
@@ -28,7 +28,6 @@ _MOST_QUESTIONS = 1500
 _MOST_GUESSES = 16  # aggregates, where no workload says what is needed
 _MOST_UNIONS = 400
 _OVERHEAD_SHARE = 0.01
-_RESERVE_SHARE = 0.03  # for estimates that are off by more than their margin
 _NEIGHBOUR_WEIGHT = 0.2
 _INSTANT_ROWS = 5_000  # reading fewer is no faster
 _SCAFFOLD_SHARE = 0.02
@@ -40,6 +39,7 @@ class Proposal:
     query: StarQuery
     rows: int  # estimated
     is_scaffold: bool = False
+    rank: int = 0  # its place in the order of choosing
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,6 @@ class Advisor:
         spent = sum(aggregate.contents.rows for aggregate in advised)
         sizes = np.array([sample.at_most(node) for node in nodes])
         baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
-        spent += _RESERVE_SHARE * budget * sample.is_partial
         overhead = 1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES)
         selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead, most)
         # What was asked comes first. Guesses get what is left.
@@ -92,11 +91,11 @@ class Advisor:
             heavy = {call for question in served for call in question.heavy_calls}
             keys = _in_order_of_use(nodes[at], [question for question in best if question in asked] or best)
             calls = [call for call, is_heavy in self._is_heavy.items() if not is_heavy or call in heavy]
-            proposals.append(Proposal(self._star.query(keys, calls), int(rows[at])))
+            proposals.append(Proposal(self._star.query(keys, calls), int(rows[at]), rank=len(proposals)))
         gain = np.exp(np.average(np.log(max(self._fact_rows, 1) / np.maximum(costs, 1)), weights=weights[0]))
         return self._with_scaffolds(proposals, sample), float(gain)
 
-    def full_cube(self, levels: Sequence[Term] | None, budget: int | None) -> list[Proposal]:
+    def full_cube(self, levels: Sequence[Term] | None, budget: int | None, needs_sizes: bool) -> list[Proposal]:
         """Every cuboid of these levels, or of the cube's hierarchies."""
         choices = self._lattice.hierarchy_levels()
         count = prod(map(len, choices)) if levels is None else 2 ** len(levels)
@@ -105,10 +104,12 @@ class Advisor:
             raise MaterializeError(f"The full cube has {count:,} cuboids, and the limit is {MOST_CUBOIDS:,}. {advice}")
         picks = [sum(pick, ()) for pick in product(*choices)] if levels is None else subsets(levels)
         nodes = _distinct(map(self._lattice.with_ancestors, picks))
-        sample = self._sample(nodes)
+        limit = max(_FULL_CUBE_ROWS, _FULL_CUBE_SHARE * self._fact_rows) if budget is None else budget
+        sample: Sample | Ceiling = Ceiling(self._state.session, self._star.fact)
+        if needs_sizes or sum(map(sample.groups, nodes)) > min(limit, _SCAFFOLD_SHARE * self._fact_rows):
+            sample = self._sample(nodes)  # which reads all the facts, and is not worth that for a cube that is small
         proposals = [Proposal(self._star.query(node, self._calls), sample.groups(node)) for node in nodes]
         total = sum(proposal.rows for proposal in proposals)
-        limit = max(_FULL_CUBE_ROWS, _FULL_CUBE_SHARE * self._fact_rows) if budget is None else budget
         if total > limit:
             raise MaterializeError(
                 f"The full cube would have about {total:,} rows in {len(nodes):,} cuboids, for {self._fact_rows:,} "
@@ -188,7 +189,7 @@ class Advisor:
             self._state.session, [self._star.fact, *self._star.joins], (key for node in nodes for key in node)
         )
 
-    def _with_scaffolds(self, proposals: list[Proposal], sample: Sample) -> list[Proposal]:
+    def _with_scaffolds(self, proposals: list[Proposal], sample: Sample | Ceiling) -> list[Proposal]:
         """Largest first, after any small aggregates that let several be rolled up from one scan of the facts."""
         proposals = sorted(proposals, key=lambda proposal: (-proposal.rows, -len(proposal.query.groups)))
         scans: list[list[Proposal]] = []

@@ -26,6 +26,7 @@ class Definition:
     view: TableName | None = None  # the ordinary view that stands for a materialized one
     is_scaffold: bool = False  # built only so that others can be rolled up from it
     is_advised: bool = False  # chosen by the advisor, and so a part of its budget
+    rank: int = 0  # if the budget turns out too small, the higher ranks go first
     query: StarQuery | None = None  # what `sql` says of the tables as they are now, where that is already known
 
 
@@ -99,12 +100,14 @@ class Designer:
 def _duplicate_key(session: Session, join: Table) -> str | None:
     """A key that two rows share, as the join compares keys: '1' and '01' are one integer."""
     keys = [_as_compared(theirs, ours, session.catalog) for theirs, ours in join.on]
-    found = session.rows(
-        f"SELECT min(CAST(({', '.join(quote(ours.name) for _, ours in join.on)}) AS VARCHAR))"
-        f" FROM {session.catalog.sql(table_name(join))} WHERE {' AND '.join(f'{key} IS NOT NULL' for key in keys)}"
-        f" GROUP BY {', '.join(keys)} HAVING count(*) > 1 ORDER BY 1 LIMIT 1"
+    repeated = (
+        f"FROM {session.catalog.sql(table_name(join))} WHERE {' AND '.join(f'{key} IS NOT NULL' for key in keys)}"
+        f" GROUP BY {', '.join(keys)} HAVING count(*) > 1"
     )
-    return found[0][0] if found else None
+    if not session.rows(f"SELECT 1 {repeated} LIMIT 1"):
+        return None
+    spelled = f"CAST(({', '.join(quote(ours.name) for _, ours in join.on)}) AS VARCHAR)"
+    return str(session.value(f"SELECT min({spelled}) {repeated} ORDER BY 1 LIMIT 1"))
 
 
 def _as_compared(theirs: Column, ours: Column, catalog: Catalog) -> str:

@@ -40,6 +40,7 @@ class Work:
     repair: Collection[str] = ()  # to rebuild if they can't be caught up
     drop: Collection[str] = ()
     indexes: Mapping[str, Order] = field(default_factory=dict)  # the cubes to index
+    budgets: Mapping[TableName, int] = field(default_factory=dict)  # the rows that a fact's advised aggregates may have
 
 
 @dataclass
@@ -119,6 +120,8 @@ class _Round:
         for scaffold in self.parents:
             if scaffold.definition.is_scaffold:
                 erase_aggregate(self.session, scaffold)
+        for fact, budget in work.budgets.items():
+            self._keep_within(fact, budget)
         for index in self.state.indexes:
             if index.name not in work.indexes:
                 self._keep_up(index, progress)
@@ -179,6 +182,19 @@ class _Round:
             write_aggregate(self.session, aggregate)
             self.fresh.append(aggregate)
             self.outcome.built.append(aggregate)
+
+    def _keep_within(self, fact: TableName, budget: int) -> None:
+        """The advisor chose by estimates. Of the new aggregates, keep those that truly fit, in its order."""
+        advised = [a for a in self.fresh if a.fact == fact and a.definition.is_advised]
+        new = [a for a in advised if a.definition in self.work.new]
+        budget -= sum(a.contents.rows for a in advised if a not in new)
+        for aggregate in sorted(new, key=lambda a: a.definition.rank):
+            if aggregate.contents.rows <= budget:
+                budget -= aggregate.contents.rows
+            else:
+                erase_aggregate(self.session, aggregate)
+                self.fresh.remove(aggregate)
+                self.outcome.built.remove(aggregate)
 
     def _keep_up(self, index: Index, progress: Progress) -> None:
         """Catch an index up. Failing that it is stale, unless it is to be built again."""

@@ -1,6 +1,7 @@
-"""How many groups a set of keys makes, estimated from a sample of the facts."""
+"""How many groups a set of keys makes: estimated from a sample of the facts, or bounded without reading them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from math import prod
 
 import numpy as np
@@ -39,11 +40,7 @@ class Sample:
         """The estimate with a margin for its error, but never more than all combinations of each table's values."""
         if not self.is_partial:
             return self.groups(keys)
-        by_table: dict[object, list[Term]] = {}
-        for key in keys:
-            table = key.attribute.table if key.attribute else None
-            by_table.setdefault(table.path[0] if table and table.parent else key, []).append(key)
-        return min(_MARGIN * self.groups(keys), prod(map(self.groups, by_table.values())))
+        return min(_MARGIN * self.groups(keys), prod(map(self.groups, _by_dimension(keys))))
 
     def _estimate(self, keys: frozenset[Term]) -> int:
         """Chao's estimate of the unseen groups, extrapolated to the whole table (Shen, Chao and Lin 2003)."""
@@ -60,3 +57,37 @@ class Sample:
             return len(counts)
         found = 1 - (1 - once / (self._size * unseen + once)) ** (self.population - self._size)
         return min(self.population, round(len(counts) + unseen * found))
+
+
+class Ceiling:
+    """All combinations of each dimension's members, and of the values that DuckDB has noted for each fact column."""
+
+    def __init__(self, session: Session, fact: Table) -> None:
+        self._session, self._tables = session, base_tables(session.catalog)
+        self._population: int = session.value(f"SELECT count(*) FROM {self._tables(fact)}")
+        self._values = cache(self._count_values)
+
+    def groups(self, keys: Iterable[Term]) -> int:
+        return min(self._population, prod(self._values(frozenset(part)) for part in _by_dimension(keys)))
+
+    def _count_values(self, keys: frozenset[Term]) -> int:
+        attributes = attributes_of(keys)
+        tables = list(dict.fromkeys(step for attribute in attributes for step in attribute.table.path))
+        if not all(key.attribute for key in keys):
+            return self._population
+        if tables:
+            members = f"SELECT DISTINCT {', '.join(key.sql for key in keys)} FROM {star_sql(tables, attributes, self._tables)}"
+            return int(self._session.value(f"SELECT count(*) + 1 FROM ({members})"))  # and one for orphans
+        (column,) = attributes
+        facts = star_sql([column.table], attributes, self._tables)
+        noted = self._session.rows(f"SELECT stats({column.sql}) FROM {facts} LIMIT 1")
+        return int(noted and noted[0][0].get("approx_unique") or self._population) + 1
+
+
+def _by_dimension(keys: Iterable[Term]) -> Iterable[list[Term]]:
+    """The keys that are reached through one foreign key together, and each of the others alone."""
+    parts: dict[object, list[Term]] = {}
+    for key in keys:
+        table = key.attribute.table if key.attribute else None
+        parts.setdefault(table.path[0] if table and table.parent else key, []).append(key)
+    return parts.values()

@@ -34,14 +34,19 @@ def scan_facts(session: Session, aggregate: Aggregate, into: str, only: str | No
     for at, (arm, arm_keys) in enumerate(zip(arms, coded, strict=True)):
         codes, code, names = f"rolap_arm_{at}", f"rolap_code_{at}", ", ".join(key.sql for key in arm_keys)
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'arm', 'wanted', arm_keys)}" if only else ""
+        members = f"(FROM {star_sql(arm, [*design.attributes], tables)}) AS arm"
         session.rows(
-            f"CREATE OR REPLACE TEMP TABLE {codes} AS SELECT *, CAST(dense_rank() OVER (ORDER BY {names}) AS INTEGER)"
-            f" AS {code} FROM (FROM {star_sql(arm, [*design.attributes], tables)}) AS arm{wanted}"
+            f"CREATE OR REPLACE TEMP TABLE {codes} AS SELECT *, CAST(row_number() OVER () AS INTEGER) AS {code}"
+            f" FROM (SELECT DISTINCT {names} FROM {members}{wanted})"
         )
-        needed = ", ".join(sorted({a.sql for a in (*arm[0].key, *passed) if a.table in arm}))
-        facts += f" JOIN (SELECT {needed}, {code} FROM {codes}) ON {join_condition(arm[0])}"
+        needed = ", ".join(sorted({f"arm.{a.sql}" for a in (*arm[0].key, *passed) if a.table in arm}))
+        same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {codes}.{key.sql}" for key in arm_keys)
+        session.rows(
+            f"CREATE OR REPLACE TEMP TABLE {codes}_of AS SELECT {needed}, {code} FROM {members} JOIN {codes} ON {same}"
+        )
+        facts += f" JOIN {codes}_of ON {join_condition(arm[0])}"
         keys[code] = code
-        decoding += f" JOIN (SELECT DISTINCT {code}, {names} FROM {codes}) USING ({code})"
+        decoding += f" JOIN {codes} USING ({code})"
 
     def within(rows: str) -> str:
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'found', 'wanted')}" if only else ""
@@ -55,7 +60,7 @@ def scan_facts(session: Session, aggregate: Aggregate, into: str, only: str | No
         orphans = star_sql(design.tables, design.attributes, _with_orphans_only(design, [a[0] for a in arms], tables))
         session.rows(f"INSERT INTO {into} {within(f'({group_facts(aggregate, orphans, dictionaries)})')}")
     for at in range(len(arms)):
-        session.rows(f"DROP TABLE temp.main.rolap_arm_{at}")
+        session.rows(f"DROP TABLE temp.main.rolap_arm_{at}; DROP TABLE temp.main.rolap_arm_{at}_of")
 
 
 def has_row(join: Table, parent: str, keys: str) -> str:
