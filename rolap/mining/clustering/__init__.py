@@ -1,0 +1,1 @@
+"""Distances between rows, and the algorithms that group rows by them."""
