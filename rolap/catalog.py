@@ -221,6 +221,10 @@ class Catalog:
         """Whether a text may have another value tomorrow, or in another session."""
         return bool(reach.calls & self.functions.momentary or reach.words & _MOMENTARY_WORDS)
 
+    def misreads_division(self, ddl: Sequence[Token]) -> bool:
+        """Whether a view's DDL would now be parsed as another view: integer_division turns each / into //."""
+        return any(token.text == "/" for token in ddl) and self.settings["integer_division"] == "True"
+
     def reach(self, tokens: Sequence[Token], into_views: bool = True) -> Reach:
         """Follow a text into macros and views. Names are matched by spelling alone, so it errs on the side of more."""
         words: set[str] = set()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rolap.aggregates.design import Design
 from rolap.aggregates.state import State
-from rolap.catalog import Catalog, Column, TableName
+from rolap.catalog import Catalog, Column, Entry, TableName
 from rolap.errors import ModelError, suggestion
 from rolap.model import Cube, Level, Model, Role
 from rolap.query.binder import Binder
@@ -22,13 +22,22 @@ from rolap.tokens import tokenize
 
 def find_table(catalog: Catalog, name: str) -> TableName | None:
     """The table that a model calls `name` or `schema.name`."""
-    parts = name.split(".", 1) if "." in name else ["main", name]
-    return catalog.table_name(catalog.resolve([catalog.database, *parts]))
+    return catalog.table_name(_entry(catalog, name))
 
 
 def column_names(catalog: Catalog, name: str) -> list[str] | None:
-    table = find_table(catalog, name)
+    """None if there is no such table. Raises ModelError for a view that can't stand for one."""
+    entry = _entry(catalog, name)
+    if entry and entry.is_view and (reason := catalog.why_not_followed(entry)):
+        raise ModelError(f"The view {name} can't be a fact or a dimension: {reason}. Make a table of it.")
+    table = catalog.table_name(entry)
+    if table and not catalog.columns(table):
+        raise ModelError(f"The Parquet files of the view {name} can't be read. To see why, query it.")
     return [column.name for column in catalog.columns(table)] if table else None
+
+
+def _entry(catalog: Catalog, name: str) -> Entry | None:
+    return catalog.resolve([catalog.database, *(name.split(".", 1) if "." in name else ["main", name])])
 
 
 def known_facts(state: State) -> set[TableName]:

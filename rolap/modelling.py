@@ -162,8 +162,9 @@ def _planned(state: State, definitions: list[Definition], proposals: list["Propo
 
 def _infer(state: State) -> Model:
     from rolap.ingest import infer_model
+    from rolap.ingest.tables import parquet_views
 
-    return infer_model(state.session.rows)
+    return infer_model(state.session.rows, parquet_views(state.session.catalog))
 
 
 def _store(state: State, model: Model) -> None:

@@ -57,6 +57,7 @@ class Designer:
         if len(blocks) > 1:
             raise Refusal("it aggregates tables in more than one block; make a view of each")
         if not blocks:
+            _check_views(statement)
             raise Refusal("it does not aggregate a table of this database; add GROUP BY, or make an ordinary view")
         return self._around_the_fact(Scope(statement, blocks[0]))
 
@@ -94,6 +95,16 @@ class Designer:
         summed = attributes_of(term for call in query.calls if call.function in ("sum", "avg") for term in call.terms)
         rows = self._session.value(f"SELECT count(*) FROM {self._session.catalog.sql(table_name(query.fact))}")
         return any(attribute.table == query.fact for attribute in summed), rows
+
+
+def _check_views(statement: Statement) -> None:
+    """Say what keeps Parquet files from being taken for a table."""
+    catalog = statement.catalog
+    for entry in (entry for word in sorted(statement.reach.words) for entry in catalog.named(word) if entry.is_view):
+        if "parquet" in entry.definition and (reason := catalog.why_not_followed(entry)):
+            raise Refusal(f"the view {entry.name} can't stand for a table, because {reason}")
+    if any("parquet" in word for word in statement.reach.words) and not any(map(catalog.named, statement.reach.words)):
+        raise Refusal("it reads Parquet files itself; create a view over them, and aggregate that")
 
 
 def _duplicate_key(session: Session, join: Table) -> str | None:

@@ -17,7 +17,7 @@ from rolap.aggregates.scan import has_row
 from rolap.catalog import Catalog, Column
 from rolap.query.joins import Relations, base_tables, star_sql
 from rolap.query.partials import ROWS, Partial
-from rolap.query.star import Attribute, Table
+from rolap.query.star import Attribute, Table, attributes_of
 from rolap.quoting import quote
 from rolap.store.seals import SIGN, Changes, Seal, row_hash
 
@@ -92,6 +92,16 @@ class Delta:
             )
             parts += [f"SELECT {key} FROM ({now} EXCEPT {then})", f"SELECT {key} FROM ({then} EXCEPT {now})"]
         return f"({' UNION ALL '.join(parts)})" if parts else None
+
+
+def may_move_facts(aggregate: Aggregate, join: Table, seal: Seal, catalog: Catalog) -> str:
+    """A SELECT of whether a dimension's changes may concern sealed facts. New rows concern only those without one."""
+    design = aggregate.design
+    read = row_hash(a.column for a in design.attributes if a.table == join and a.column)
+    now, then = (f"SELECT {read} FROM {catalog.sql(table)}" for table in (seal.table, seal.snapshot))
+    orphans = f"EXISTS (FROM {catalog.sql(aggregate.table)} WHERE {design.column(join.matched.term)} IS NULL)"
+    hides_orphans = any(attribute.table.parent for attribute in attributes_of(design.filters))
+    return f"SELECT EXISTS ({then} EXCEPT {now}) OR (({hides_orphans} OR {orphans}) AND EXISTS ({now} EXCEPT {then}))"
 
 
 def retracts(design: Design, delta: str) -> str:

@@ -64,7 +64,7 @@ def maintain(session: Session, work: Work, progress: Progress = silent) -> Outco
     setbacks: dict[tuple[str, str], str] = {}
     while True:
         try:
-            with upkeep.tidy_files(session), schema.maintenance(session):
+            with upkeep.tidy_files(session), schema.maintenance(session), session.pinning_files():
                 return _Round(session, work, setbacks, can_retry).run(progress)
         except _Setback as setback:
             if setback.step == "build" or not can_retry:

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from rolap.aggregates.design import table_name
 from rolap.query.joins import base_tables, star_sql
 from rolap.query.star import Table, Term, attributes_of
 from rolap.store.session import Session
@@ -19,7 +20,8 @@ class Sample:
     def __init__(self, session: Session, tables: Sequence[Table], terms: Iterable[Term]) -> None:
         base, fact, terms = base_tables(session.catalog), tables[0], list(dict.fromkeys(terms))
         self.population: int = session.value(f"SELECT count(*) FROM {base(fact)}")
-        drawn = f"(FROM {base(fact)} WHERE hash(rowid) % {max(1, self.population // _SAMPLE_ROWS)} = 0)"
+        files, share = session.catalog.files(table_name(fact)), max(1, self.population // _SAMPLE_ROWS)
+        drawn = files.one_in(share) if files else f"(FROM {base(fact)} WHERE hash(rowid) % {share} = 0)"
         star = star_sql(tables, attributes_of(terms), lambda table: drawn if table == fact else base(table))
         # Each term is salted, so that adding the hashes up tells (1, 2) from (2, 1).
         hashes = "".join(f", hash(hash(TRY({term.sql}), {at})) AS h{at}" for at, term in enumerate(terms))

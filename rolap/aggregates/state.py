@@ -8,7 +8,7 @@ import duckdb
 from rolap.aggregates.aggregate import Aggregate, read_aggregates
 from rolap.aggregates.build import measure
 from rolap.aggregates.definition import Designer
-from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
+from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, retracts, touched_rows
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.errors import is_interrupt
@@ -18,6 +18,7 @@ from rolap.query.binder import Binder
 from rolap.query.meaning import can_fail, check_builtins, check_meaning
 from rolap.query.partials import Partial
 from rolap.query.refusal import Refusal
+from rolap.query.star import Table
 from rolap.store import schema
 from rolap.store.seals import Changes, Seal, find_changes, fits, read_seals
 from rolap.store.session import Session
@@ -69,8 +70,21 @@ class State:
 
     def size(self, table: TableName) -> int:
         if table not in self._sizes:
-            self._sizes[table] = self.session.value(f"SELECT count(*) FROM {self.session.catalog.sql(table)}")
+            self._sizes[table] = self._count(table)
         return self._sizes[table]
+
+    def _count(self, table: TableName) -> int:
+        catalog = self.session.catalog
+        if files := catalog.files(table):
+            changes = self.changes(table)  # which spares reading the footers of the sealed files
+            return changes.rows if changes else files.count() or 0
+        return int(self.session.value(f"SELECT count(*) FROM {catalog.sql(table)}"))
+
+    def why_unknown(self, fact: TableName) -> str:
+        """Why only a rebuild will do, for a fact table whose `changes` can't be told."""
+        if self.session.catalog.files(fact):
+            return f"it is stale, because {fact} has changed by more than new files that add rows; refresh it"
+        return f"it is stale, because rows of {fact} were changed without a log; refresh it"
 
     def changes(self, table: TableName) -> Changes | None:
         if table not in self.known_changes:
@@ -99,18 +113,28 @@ class State:
             raise Refusal(reason)
         facts = self.changes(aggregate.fact)
         if facts is None:
-            raise Refusal(f"it is stale, because rows of {aggregate.fact} were changed without a log; refresh it")
+            raise Refusal(self.why_unknown(aggregate.fact))
         if not self._is_intact(aggregate):
             raise Damage("its own table was dropped or changed; refresh it")
         changed = {}
         for join in aggregate.design.joins:
             changes = self.changes(table_name(join))
             if changes is None or changes.count:
+                self._check_readable(table_name(join))
                 self.designer.check_unique(join)
                 changed[join] = self.seals[table_name(join)]
-        if facts.count > max(_FEW_ROWS, _MOST_PENDING_SHARE * facts.rows):
+        if catalog.files(aggregate.fact):  # whose old files are worth some trouble not to read again
+            changed = {join: seal for join, seal in changed.items() if self._may_move_facts(aggregate, join, seal)}
+        elif facts.count > max(_FEW_ROWS, _MOST_PENDING_SHARE * facts.rows):
             raise Refusal(f"it is stale, because too much of {aggregate.fact} has changed to merge; refresh it")
         return Delta(aggregate, facts, changed, catalog)
+
+    def _check_readable(self, table: TableName) -> None:
+        if (files := self.session.catalog.files(table)) and files.count() is None:
+            raise Refusal(f"it is stale, because a file of {table} can't be read")
+
+    def _may_move_facts(self, aggregate: Aggregate, join: Table, seal: Seal) -> bool:
+        return bool(self.session.value(may_move_facts(aggregate, join, seal, self.session.catalog)))
 
     def rows(self, aggregate: Aggregate) -> Rows:
         """The aggregate with its pending changes merged in. Raises Refusal if that can't be exact."""
@@ -130,7 +154,7 @@ class State:
         table, delta = session.catalog.sql(aggregate.table), self.delta(aggregate)
         if not delta:
             return Rows(table)
-        if session.in_transaction and is_risky(aggregate, Binder(session.catalog)):
+        if session.in_transaction and (delta.facts.new_files or is_risky(aggregate, Binder(session.catalog))):
             raise Refusal("merging its pending changes could fail, which would end the transaction; commit first")
         try:
             held = session.connection.sql(delta.sql).materialize()

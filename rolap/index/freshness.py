@@ -19,7 +19,7 @@ def pending_changes(index: Index, state: State) -> Changes:
         raise Refusal(f"it is stale, because {index.fact} is gone or its columns have changed; refresh it")
     changes = state.changes(index.fact)
     if changes is None or changes.seal.rows != index.rows or not set(index.columns) <= set(changes.seal.columns):
-        raise Refusal(f"it is stale, because rows of {index.fact} were changed without a log; refresh it")
+        raise Refusal(state.why_unknown(index.fact))
     if not all(_is_intact(session, field) for field in index.fields):
         raise Damage("one of its own tables was dropped or changed; refresh it")
     folder = files.folder_of(session.database)

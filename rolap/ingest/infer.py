@@ -1,7 +1,7 @@
 """Infers a model from a warehouse's tables."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rolap.errors import ModelError
 from rolap.ingest.candidates import Reference, propose
@@ -18,15 +18,15 @@ _Target = tuple[Table, tuple[str, ...]]
 _NOT_AMOUNTS = {"zip", "latitude", "longitude", "lat", "lon", "lng", "date", "timestamp"}
 
 
-def infer_model(rows: Rows) -> Model:
+def infer_model(rows: Rows, views: Iterable[Table] = ()) -> Model:
     """A model of the current database: its facts, dimensions, joins, hierarchies and measures.
 
     Declarations and names propose joins, and samples of the data confirm them. The result is a starting point to
     edit: a wrong guess can make aggregates less useful, but never an answer wrong.
     """
-    tables = read_tables(rows)
+    tables = read_tables(rows, views)
     if not tables:
-        raise ModelError("There are no tables to infer a model from. Load some first; views are not considered.")
+        raise ModelError("There are no tables to infer a model from. Load some, or create views over Parquet.")
     confirmed = confirm(propose(tables), rows)
     references = choose(confirmed)
     facts = _facts(tables, references, confirmed)

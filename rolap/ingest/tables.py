@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from rolap.catalog import Catalog
 from rolap.quoting import fold, quote
 
 # Runs one read-only statement on the warehouse.
@@ -76,8 +77,8 @@ class Table:
         return f"(FROM {self.sql} WHERE hash({column_list(by)}) % {self.size // size + 1} = 0)"
 
 
-def read_tables(rows: Rows) -> list[Table]:
-    """The current database's base tables, less rolap's own."""
+def read_tables(rows: Rows, views: Iterable[Table] = ()) -> list[Table]:
+    """The current database's base tables, less rolap's own, together with the views that stand for tables."""
     columns: dict[int, dict[str, Kind]] = defaultdict(dict)
     for oid, name, data_type in rows(
         f"SELECT table_oid, column_name, data_type FROM duckdb_columns() WHERE {_OURS} ORDER BY column_index"
@@ -95,13 +96,21 @@ def read_tables(rows: Rows) -> list[Table]:
         elif constraint == "FOREIGN KEY":
             foreign[oid].append(ForeignKey(tuple(names), target, tuple(key)))
 
-    return [
+    tables = [
         Table(database, schema, name, size or 0, columns[oid], primary.get(oid, ()), tuple(foreign[oid]))
         for oid, database, schema, name, size in rows(
             "SELECT table_oid, database_name, schema_name, table_name, estimated_size FROM duckdb_tables() "
-            f"WHERE {_OURS} AND NOT internal ORDER BY schema_name <> 'main', schema_name, table_name"
+            f"WHERE {_OURS} AND NOT internal"
         )
     ]
+    return sorted([*tables, *views], key=lambda table: (table.schema != "main", table.schema, table.name))
+
+
+def parquet_views(catalog: Catalog) -> Iterator[Table]:
+    """The views over Parquet files that can be read."""
+    for view in catalog.parquet_views():
+        if (files := catalog.files(view)) and (size := files.count()) is not None:
+            yield Table(catalog.database, *view, size, {column.name: _kind(column.type) for column in files.columns})
 
 
 def column_list(names: Iterable[str]) -> str:

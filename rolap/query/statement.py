@@ -109,7 +109,8 @@ class Statement:
             if inside and isinstance(table.this, exp.Identifier) and not self.cte(table):
                 self._qualify(table, self._entry_in_view(table, inside))
             entry = self.entry(table)
-            if entry and entry.is_view and (body := self._view_body(table, entry)):
+            is_opened = entry and entry.is_view and not self.catalog.table_name(entry)
+            if entry and is_opened and (body := self._view_body(table, entry)):
                 self._open_views(body, inside=entry)
                 alias = table.args.get("alias")
                 names = [column.name for column in self.binder.describe(f"FROM {entry.sql}")]
@@ -127,8 +128,11 @@ class Statement:
             return None
         if self._facts is not None and not self._facts & self.catalog.reach(tokens[start:]).words:
             return None
+        if self.catalog.misreads_division(tokens):
+            return None
         respelled = view.definition[tokens[start + 1].start :].rstrip("; \n")
-        return self._faithful_tree(self._view_texts.get(view.definition, respelled))
+        # A / that was written under integer_division is // in the DDL.
+        return self._faithful_tree(respelled if "//" in respelled else self._view_texts.get(view.definition, respelled))
 
     def _entry_in_view(self, table: exp.Table, view: Entry) -> Entry:
         """A view looks in its own schema before the search path. Only a name that is found alike both ways will do."""

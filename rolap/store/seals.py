@@ -5,6 +5,8 @@ A seal is the count of the rows and the sum of their hashes, over the columns th
     the table's first rows = the sealed rows + the signed rows of the change log
 
 in which case any further rows, the tail, were appended. So an INSERT or a COPY needs no bookkeeping at all.
+
+A view over Parquet is sealed by a list of its files, with a hash of its meaning. The tail is the files that are new.
 """
 
 import json
@@ -40,6 +42,10 @@ class Seal:
         return TableName(SCHEMA, f"snapshot_{self.number}")
 
     @property
+    def manifest(self) -> TableName:
+        return TableName(SCHEMA, f"files_{self.number}")
+
+    @property
     def column_list(self) -> str:
         return ", ".join(quote(column.name) for column in self.columns)
 
@@ -64,6 +70,7 @@ class Changes:
     rows: int  # in the table now
     appended: int
     logged: int
+    new_files: tuple[str, ...] = ()  # of a view over Parquet; they hold the appended rows
 
     @property
     def count(self) -> int:
@@ -74,6 +81,8 @@ class Changes:
 
     def signed_sql(self, catalog: Catalog) -> str:
         """A subquery of all the pending rows."""
+        if self.new_files:
+            return f"({self.tail_sql(catalog)})"
         log = f"SELECT {SIGN}, {self.seal.column_list} FROM {catalog.sql(self.seal.log)}"
         return f"({log} UNION ALL {self.tail_sql(catalog)})" if self.appended else f"({log})"
 
@@ -101,6 +110,8 @@ def find_changes(session: Session, seal: Seal) -> Changes | None:
     catalog = session.catalog
     if not fits(seal, catalog):
         return None
+    if catalog.files(seal.table) or catalog.entry(seal.manifest):
+        return _find_new_files(session, seal)
     rows = session.value(f"SELECT count(*) FROM {catalog.sql(seal.table)}")
     log = f"SELECT count(*), coalesce(sum({SIGN}), 0) FROM {catalog.sql(seal.log)}"
     ((logged, net),) = session.rows(log) if seal.has_log else [(0, 0)]
@@ -134,7 +145,10 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
     for table, use in uses.items():
         seal, changes = old.get(table), known.get(table)
         columns = tuple(sorted(use.columns)) or catalog.columns(table)[:1]
-        if seal and changes and _covers(seal, use):
+        if catalog.files(table):
+            fresh = Seal(next(numbers), table, columns, False, use.as_dimension, 0, 0)
+            new.append(_seal_files(session, fresh, changes))
+        elif seal and changes and _covers(seal, use):
             del old[table]
             new.append(_advance(session, changes))
         else:
@@ -143,7 +157,7 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
     if any(seal.has_log for seal in old.values()):
         session.wait_for_logging()
     for seal in old.values():
-        for table in (seal.log, seal.snapshot):
+        for table in (seal.log, seal.snapshot, seal.manifest):
             session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
     session.rows(f"DELETE FROM {catalog.own('sealed')}")
     for seal in new:
@@ -177,7 +191,36 @@ def exact(column: Column, *table: str) -> list[str]:
     return [name, f"{name} < 0"] if kind.startswith(("HUGEINT", "DECIMAL")) else [name]
 
 
+def _find_new_files(session: Session, seal: Seal) -> Changes | None:
+    catalog = session.catalog
+    files = catalog.files(seal.table)
+    if not files or not catalog.entry(seal.manifest) or files.meaning != seal.hash:
+        return None
+    sealed = set(session.rows(f"SELECT name, version FROM {catalog.sql(seal.manifest)}"))
+    new = tuple(file.name for file in files.listed if file not in sealed)
+    if not sealed <= set(files.listed) or (new and not files.is_appendable):
+        return None
+    appended = files.count(new) if new else 0
+    return None if appended is None else Changes(seal, seal.rows + appended, appended, 0, new)
+
+
+def _seal_files(session: Session, seal: Seal, changes: Changes | None) -> Seal:
+    catalog = session.catalog
+    files = catalog.files(seal.table)
+    assert files
+    session.rows(
+        f"CREATE OR REPLACE TABLE {catalog.sql(seal.manifest)} AS SELECT unnest(?) AS name, unnest(?) AS version",
+        [[file.name for file in files.listed], [file.version for file in files.listed]],
+    )
+    if seal.has_snapshot:
+        _take_snapshot(session, seal)
+    rows = changes.rows if changes else session.value(f"SELECT count(*) FROM {files.sql}")
+    return replace(seal, rows=rows, hash=files.meaning)
+
+
 def _tail(catalog: Catalog, changes: Changes) -> str:
+    if files := catalog.files(changes.seal.table):
+        return files.only(changes.new_files)
     # Row ids only ever grow, but deletes leave holes, so the count of the earlier rows is just a lower bound.
     later = f"{catalog.sql(changes.seal.table)} WHERE rowid >= {changes.rows - changes.appended}"
     return f"{later} AND rowid >= (SELECT rowid FROM {later} ORDER BY rowid DESC LIMIT 1 OFFSET {changes.appended - 1})"

@@ -1,0 +1,113 @@
+"""A view over Parquet files, on the files that it had when they were listed."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from hashlib import sha256
+from typing import TypeVar
+
+import duckdb
+
+from rolap.catalog import Catalog, Column
+from rolap.errors import is_interrupt
+from rolap.parquet.listing import File, Listing
+from rolap.parquet.view import ParquetView, settings_read, with_files
+from rolap.quoting import fold, literal
+
+T = TypeVar("T")
+
+_PARTITION = re.compile(r"([^/\\=?]+)=[^/\\=?]*(?=[/\\])")
+
+
+class Files:
+    """What can't be read, because a file is gone or only half written, is None or empty, and never an error."""
+
+    def __init__(self, view: ParquetView, catalog: Catalog) -> None:
+        self.view = view
+        self._catalog = catalog
+        for scan in view.scans:
+            if scan.patterns not in catalog.listings:
+                catalog.listings[scan.patterns] = Listing(catalog.connection, scan.patterns)
+        listings = [catalog.listings[scan.patterns] for scan in view.scans]
+        self.names = [[file.name for file in listing.files] for listing in listings]
+        self.listed: list[File] = [file for listing in listings for file in listing.files]
+
+    @cached_property
+    def sql(self) -> str:
+        """A subquery of the view's rows."""
+        return self.view.subquery(self.names)
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return self._describe(f"FROM {self.sql}")
+
+    @cached_property
+    def scanned_columns(self) -> tuple[Column, ...]:
+        """The columns of its scans. Their types follow from the first file or from all, so a new one can alter them."""
+        return tuple(column for scan in self.view.scans for column in self._describe(with_files(scan.sql, self.names)))
+
+    @cached_property
+    def is_appendable(self) -> bool:
+        """Whether the rows of some files can be read apart from the others', by DuckDB's column `filename`."""
+        if not self.view.is_row_wise:
+            return False
+        is_hidden = any(fold(column.name) == "filename" for column in self.scanned_columns)
+        option = re.search(r'\bfilename"? :?= (\w*)', self.view.scans[0].sql)
+        return option[1] == "true" if option else not is_hidden
+
+    @cached_property
+    def meaning(self) -> int:
+        """A hash of all that decides which rows a file gives, besides the file."""
+        view, columns = self.view, self.scanned_columns
+        read = [column for column in columns if view.reads_by_position or fold(column.name) in view.words]
+        partitions = sorted({partition_keys(file.name) for file in self.listed})
+        settings = settings_read(view, [column.type for column in columns], self._catalog)
+        described = json.dumps([view.template, view.names, read, partitions, settings])
+        return int.from_bytes(sha256(described.encode()).digest()[:16])
+
+    def only(self, names: Collection[str]) -> str:
+        """A subquery of the rows of some files. All are named, since the others have a say in the columns' types."""
+        return self.view.subquery(self.names, f"filename IN ({', '.join(map(literal, names))})")
+
+    def one_in(self, share: int) -> str:
+        """A subquery of a steady, pseudo-random sample of the rows."""
+        if self.is_appendable:
+            return self.view.subquery(self.names, f"hash(hash(filename, file_row_number)) % {share} = 0")
+        return f"(FROM {self.sql} QUALIFY hash(row_number() OVER ()) % {share} = 0)"
+
+    def count(self, names: Collection[str] | None = None) -> int | None:
+        """The rows of some files, or of all. Unless the view filters them, only the files' footers are read."""
+        rows = self.sql if names is None else self.only(names)
+        return self._ask(lambda cursor: int(cursor.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]))
+
+    def _describe(self, sql: str) -> tuple[Column, ...]:
+        def describe(cursor: duckdb.DuckDBPyConnection) -> tuple[Column, ...]:
+            relation = cursor.sql(sql)
+            return tuple(map(Column, relation.columns, map(str, relation.types)))
+
+        return self._ask(describe) or ()
+
+    def _ask(self, question: Callable[[duckdb.DuckDBPyConnection], T]) -> T | None:
+        """Ask on a cursor with the connection's settings, where a failure can't end the user's transaction."""
+        try:
+            with self._catalog.connection.cursor() as cursor:
+                for name, value in self._own_settings:
+                    cursor.execute(f"SET SESSION {name} = {literal(value)}")
+                return question(cursor)
+        except duckdb.Error as error:
+            if is_interrupt(error):
+                raise
+            return None
+
+    @cached_property
+    def _own_settings(self) -> Sequence[tuple[str, str]]:
+        catalog = self._catalog
+        with catalog.connection.cursor() as cursor:
+            defaults = Catalog(cursor, catalog.database, lambda: catalog.functions).settings
+        return [item for item in catalog.settings.items() if item not in defaults.items() and item[0] != "search_path"]
+
+
+def partition_keys(name: str) -> tuple[str, ...]:
+    """The columns that a file's folders may give it, as in year=2026/."""
+    return tuple(_PARTITION.findall(name))
