@@ -11,12 +11,13 @@ import duckdb
 
 from rolap.aggregates.state import State
 from rolap.errors import is_interrupt
+from rolap.index.choose import refusal_at_a_glance
 from rolap.index.cost import Wait
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder, fill
 from rolap.query.refusal import Refusal
 from rolap.request import Text
-from rolap.rewriter import Rewrite, rewrite
+from rolap.rewriter import Rewrite, base_source, rewrite
 from rolap.store.session import Session
 from rolap.tokens import QUERY_STARTS
 
@@ -66,6 +67,7 @@ class Planner:
         self._session = session
         self._state = State(session)
         self._plans: dict[tuple[object, ...], list[tuple[dict[str, str], Rewrite]]] = {}
+        self._unplanned: dict[tuple[str, ...], Rewrite] = {}  # by text and the parameters' names
 
     @property
     def state(self) -> State:
@@ -74,6 +76,7 @@ class Planner:
         if self._state.version != self._session.version:
             self._state = State(self._session)
             self._plans.clear()
+            self._unplanned.clear()
         return self._state
 
     def plan(self, text: Text, parameters: Mapping[str, Any], route: Route) -> Planned:
@@ -81,6 +84,8 @@ class Planner:
         if self._session.database.writers or text.tokens[0].word not in QUERY_STARTS:
             # While a commit is under way, only the base tables are certain.
             return Planned(Rewrite(), state, text, parameters)
+        if route == "auto" and (unplanned := self._at_a_glance(state, text, parameters)):
+            return Planned(unplanned, state, text, parameters)
         found, scans = self._rewrite(state, text, parameters, route, with_indexes=True), {}
         for block, join in found.joins.items():
             try:
@@ -88,9 +93,28 @@ class Planner:
             except Exception as error:
                 if is_interrupt(error) or (isinstance(error, duckdb.Error) and self._session.in_transaction):
                     raise
-                other = self._rewrite(state, text, parameters, route, with_indexes=False)
+                other = found.fallback or self._rewrite(state, text, parameters, route, with_indexes=False)
                 return Planned(_without_indexes(other, found, block, error), state, text, parameters)
         return Planned(found, state, text, parameters, scans)
+
+    def _at_a_glance(self, state: State, text: Text, parameters: Mapping[str, Any]) -> Rewrite | None:
+        """The base tables, if DuckDB would be done before a plan was made."""
+        key = (text.sql, *parameters)
+        known = self._unplanned.get(key)
+        if known and not (parameters or known.wait):
+            return known
+        if not (refused := refusal_at_a_glance(text, parameters, state)):
+            return None
+        index, refusal = refused
+        only_reads = known.only_reads if known else _only_reads(text, Binder(self._session.catalog, (), parameters))
+        if len(self._unplanned) >= _MOST_SHAPES:
+            self._unplanned.clear()
+        self._unplanned[key] = Rewrite(
+            sources=[base_source(index.fact, {index.subject: str(refusal)}, state)],
+            only_reads=only_reads,
+            wait=refusal if isinstance(refusal, Wait) else None,
+        )
+        return self._unplanned[key]
 
     def _rewrite(
         self, state: State, text: Text, parameters: Mapping[str, Any], route: Route, with_indexes: bool
@@ -114,6 +138,16 @@ class Planner:
         pinned = binder.pinned | ({str(number) for number in range(len(text.literals))} - binder.open_slots)
         plans[:] = [({slot: constant(slot) for slot in pinned}, made), *plans[: _MOST_PLANS_PER_SHAPE - 1]]
         return made
+
+
+def _only_reads(text: Text, binder: Binder) -> bool:
+    if binder.catalog.reach(text.tokens).calls & binder.catalog.functions.volatile:
+        return False
+    try:
+        binder.relation(text.sql, takes_all=True)
+    except Refusal:
+        return False
+    return True
 
 
 def _without_indexes(other: Rewrite, declined: Rewrite, block: int, error: Exception) -> Rewrite:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,9 @@ from rolap.store.history import Asked
 if TYPE_CHECKING:
     from rolap.index.join import StarJoin
 
+Reasons = Mapping[str, str] | Mapping[None, str]
+"""Why not, by aggregate or index; or under None, why the block is not rewritten at all."""
+
 
 @dataclass
 class Rewrite:
@@ -47,6 +51,7 @@ class Rewrite:
     only_reads: bool = False  # it binds, and calls nothing volatile
     joins: dict[int, StarJoin] = field(default_factory=dict)  # by block; each must run before the template does
     wait: Wait | None = None  # if an index was passed over only for work that is done once
+    fallback: Rewrite | None = None  # the plan without the indexes, where that is simply the user's own text
 
 
 def rewrite(text: Text, route: Route, state: State, binder: Binder, with_indexes: bool = True) -> Rewrite:
@@ -64,12 +69,19 @@ def rewrite(text: Text, route: Route, state: State, binder: Binder, with_indexes
     return rewriter.result
 
 
+def base_source(fact: TableName, reasons: Reasons, state: State) -> Source:
+    rows = state.size(fact)
+    refusals = tuple(Refused(subject, reason) for subject, reason in reasons.items())
+    return Source("base", str(fact), str(fact), rows, rows, refusals=refusals)
+
+
 class _Rewriter:
     def __init__(self, text: Text, route: Route, state: State, binder: Binder, with_indexes: bool) -> None:
         self.text, self.route, self.state, self.binder = text, route, state, binder
         self.with_indexes = with_indexes
         self.result = Rewrite()
         self.facts: set[TableName] = set()
+        self._unindexed: dict[int, Source | None] = {}  # in the place of an index: the base tables, or an aggregate
 
     def run(self) -> None:
         self.facts = known_facts(self.state) | {index.fact for index in self.state.indexes}
@@ -85,7 +97,16 @@ class _Rewriter:
                 probe = probe.replace(join.name, join.no_rows)
             if self.binder.describe(probe) != statement.columns:
                 raise Refusal("the rewritten query would have other column names or types")
+            self.result.fallback = self._fallback()
             self.result.template = template
+
+    def _fallback(self) -> Rewrite | None:
+        others = (self._unindexed.get(at, source) for at, source in enumerate(self.result.sources))
+        sources = [source for source in others if source and source.kind == "base"]
+        if len(sources) < len(self.result.sources):
+            return None
+        asked = [asked._replace(aggregate=None) for asked in self.result.asked]
+        return replace(self.result, sources=sources, asked=asked, joins={})
 
     def give_up(self, reason: str) -> None:
         result = self.result
@@ -145,16 +166,18 @@ class _Rewriter:
         reasons: dict[str, str] = {}
         if self.route != "index" and not isinstance(block, Listing):
             choice, reasons = choose(block.query, self.state, self.binder, at_any_cost=self.route == "aggregate")
+        advice = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
+        is_advised = not reasons and self.route != "index" and not isinstance(block, Listing)
+        unindexed = None if choice else self._base(fact, {None: advice} if is_advised else reasons)
         tries_index = self.with_indexes and self.route != "aggregate" and self._has_index(fact)
         if tries_index and (source := self._try_index(block, fact, choice, reasons)):
+            self._unindexed[len(self.result.sources)] = unindexed
             return source
         if not choice:
-            advice = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
-            is_advised = not reasons and self.route != "index" and not isinstance(block, Listing)
-            return self._base(fact, {None: advice} if is_advised else {**reasons})  # type: ignore[dict-item]
+            return self._base(fact, reasons or ({None: advice} if is_advised else {}))
         block.rewrite(choice.answer)
         aggregate = choice.aggregate
-        base = self._base(fact, {**reasons})  # type: ignore[dict-item]
+        base = self._base(fact, reasons)
         return replace(
             base, kind="aggregate", name=aggregate.name, rows=aggregate.contents.rows, pending=choice.rows.pending
         )
@@ -180,10 +203,7 @@ class _Rewriter:
             reasons[other.aggregate.name] = "it could answer, but the index reads less"
         block.rewrite(found.answer)
         self.result.joins[number], current = found.join, found.join.current
-        base = self._base(fact, {**reasons})  # type: ignore[dict-item]
-        return replace(base, kind="index", name=current.index.name, pending=current.pending)
+        return replace(self._base(fact, reasons), kind="index", name=current.index.name, pending=current.pending)
 
-    def _base(self, fact: TableName, reasons: dict[str | None, str]) -> Source:
-        rows = self.state.size(fact)
-        refusals = tuple(Refused(subject, reason) for subject, reason in reasons.items())
-        return Source("base", str(fact), str(fact), rows, rows, refusals=refusals)
+    def _base(self, fact: TableName, reasons: Reasons) -> Source:
+        return base_source(fact, reasons, self.state)

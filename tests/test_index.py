@@ -155,9 +155,8 @@ def test_auto_goes_by_cost(shared: Twin, monkeypatch: pytest.MonkeyPatch) -> Non
     assert "too little to read" in str(shared.db.explain(selective))
 
     # As if the table were large, so that the fixed costs don't count.
-    for name in ("_STATEMENT", "_INDEX_STATEMENTS"):
+    for name in ("_STATEMENT", "_INDEX_STATEMENTS", "_MEMBER", "_MEMBER_VALUE"):
         monkeypatch.setattr(cost, name, 0)
-    monkeypatch.setattr("rolap.index.join.MEMBER_VALUE", 0)
     shared.check(f"{selective} ORDER BY 1", route="auto", source="index")
     listing = "SELECT id, paid, qty FROM sales WHERE qty > {} AND gift ORDER BY id"
     shared.check(listing.format(15), route="auto", source="index")

@@ -79,9 +79,18 @@ def limits_of(kind: str) -> tuple[int, int]:
     return (0, 2**bits - 1) if kind.startswith("U") else (1 - 2 ** (bits - 1), 2 ** (bits - 1) - 1)
 
 
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column in one piece. For one with no pieces, `combine_chunks` would load pandas."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks > 1:
+        return column.combine_chunks()
+    return column.chunk(0) if column.num_chunks else pa.nulls(0, column.type)
+
+
 def raw(column: pa.Array | pa.ChunkedArray) -> tuple[Integers, Flags | None]:
     """The bits of a carrier's values and, if any is NULL, which are not."""
-    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    array = whole(column)
     if not len(array):
         return np.empty(0, np.int64), None
     validity, data = array.buffers()
@@ -91,6 +100,12 @@ def raw(column: pa.Array | pa.ChunkedArray) -> tuple[Integers, Flags | None]:
     if not array.null_count:
         return values.astype(np.int64), None
     return values.astype(np.int64), np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows].view(bool)
+
+
+def narrow(column: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
+    """The values of an INTEGER column without NULLs, as they are. Fresh memory is dear, so none is widened."""
+    array = whole(column)
+    return np.frombuffer(array.buffers()[1] or b"", np.int32, len(array), array.offset * 4)
 
 
 def float_codes(bits: Integers) -> Integers:

@@ -12,11 +12,12 @@ from rolap.errors import is_interrupt
 from rolap.index.cost import LOGGED_ROW, Rival, Wait
 from rolap.index.description import Index
 from rolap.index.freshness import pending_changes
-from rolap.index.memory import is_kept, keep
-from rolap.query.binder import Binder
+from rolap.index.memory import is_kept, keep, recall
+from rolap.query.binder import Binder, Parameters
 from rolap.query.block import Answer
 from rolap.query.refusal import Refusal
 from rolap.query.star import StarQuery
+from rolap.request import Text
 
 if TYPE_CHECKING:
     from rolap.index.join import StarJoin
@@ -44,6 +45,19 @@ def choose_index(
                 # A plan outlives its caller, whom a traceback would keep alive.
                 choice.wait = refusal.with_traceback(None) if isinstance(refusal, Wait) else choice.wait
     return choice
+
+
+def refusal_at_a_glance(text: Text, parameters: Parameters, state: State) -> tuple[Index, Refusal] | None:
+    """An open index that can tell, without a plan, that DuckDB is quicker on its own; and the reason."""
+    for index in state.indexes:
+        if current := recall(state, (index, "current")):
+            from rolap.index.glance import glance
+
+            try:
+                glance(current, text, parameters, state)
+            except Refusal as refusal:
+                return index, refusal.with_traceback(None)
+    return None
 
 
 def _plan(

@@ -62,6 +62,12 @@ def formula_of(term: Term, fields: Fields, binder: Binder) -> Formula:
             return stored(at, field)
     elif isinstance(node, exp.Literal) and not node.is_string:
         return _constant(node, binder.type_of(term))
+    elif type(node) is exp.Cast and binder.type_of(term) == "DOUBLE":
+        return _as_float(_operand(node.this, fields, binder))
+    elif isinstance(node, exp.Div) and binder.type_of(term) == "DOUBLE":
+        left, right = (_operand(side, fields, binder) for side in (node.this, node.expression))
+        if right.extent and not right.extent[0] <= 0 <= right.extent[1]:  # what x / 0 gives is a matter of settings
+            return _combined(operator.truediv, _as_float(left), _as_float(right), None)
     elif type(node) in _OPERATORS:
         kind = binder.type_of(term)
         left, right = (_operand(side, fields, binder) for side in (node.this, node.expression))

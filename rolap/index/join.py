@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 import numpy as np
@@ -11,13 +11,12 @@ import pyarrow as pa
 from rolap.aggregates.state import State
 from rolap.index.bounds import ranges_for
 from rolap.index.carriers import Flags
-from rolap.index.cost import MEMBER_VALUE, Rival
+from rolap.index.cost import Rival
 from rolap.index.current import Current
 from rolap.index.levels import ENTRY, Axis, Labels, Level, identity
 from rolap.index.memory import is_kept, keep, thread_count
 from rolap.index.scan import Grouping, Measure, Scan
 from rolap.index.selection import Selection
-from rolap.ptree import Ranges
 from rolap.query.binder import Binder, fill
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
@@ -61,22 +60,27 @@ class StarJoin:
     def prepare(self, state: State, binder: Binder) -> Scan:
         """Have DuckDB evaluate the filters with one statement's constants. Reads no fact rows. Raises Refusal."""
         self.current.check_files()
-        levels = self._levels = self._levels or _Levels(state, self.arms, self.rival)
         ranges, groupings = {}, []
+        for at, (filters, constants) in self.comparisons.items():
+            ranges[at] = ranges_for(state.session, binder, self.current.index.fields[at], filters, constants)
+        if self.rival and ranges:
+            self.rival.reading(self.current.segments, ranges).check_size()
+        levels = self._levels or _Levels(state, self.arms, self.rival, binder)
+        self._levels = None if levels.partial else levels
         for arm, level, labels, passes in zip(
             self.arms, levels.each, levels.labels, levels.passing(binder), strict=True
         ):
             if level.drops_codes or not passes[:-1].all():
-                starts, entries = level.runs
-                ranges[arm.field] = Ranges.of_runs(starts, passes.take(entries))
+                ranges[arm.field] = level.ranges(passes)
             if labels:
                 groupings.append(_grouping(arm, level, labels, passes))
-        for at, (filters, constants) in self.comparisons.items():
-            ranges[at] = ranges_for(state.session, binder, self.current.index.fields[at], filters, constants)
         selection = Selection(self.current, ranges, thread_count(state.session))
         scan = Scan(selection, groupings, self.measures, self.may_group)
         if self.rival:
-            self.rival.check(scan)
+            rival = self.rival.reading(self.current.segments, ranges)
+            for purchase in levels.partial:
+                purchase.add(rival.seconds)
+            rival.check(scan)
         return scan
 
     @contextmanager
@@ -95,44 +99,58 @@ class StarJoin:
 
 
 class _Levels:
-    """The level of each arm, and the one statement that evaluates all their filters."""
+    """The level of each arm, and the one statement that evaluates all their filters.
 
-    def __init__(self, state: State, arms: Sequence[Arm], rival: Rival | None) -> None:
+    A large level is dear to read. So until it has paid for itself, only the part that passes a statement's filters is.
+    """
+
+    def __init__(self, state: State, arms: Sequence[Arm], rival: Rival | None, binder: Binder) -> None:
         session, keys = state.session, [identity(arm.axis, state) for arm in arms]
-        if rival:
-            missing = {key: arm.axis for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key)}
-            values = sum(axis.field.most * max(1, len(axis.attributes)) for axis in missing.values())
-            rival.check_once("read the dimensions", frozenset(missing), values * MEMBER_VALUE)
-        self.each = [keep(session.catalog, key, Level, session, arm.axis) for arm, key in zip(arms, keys, strict=True)]
+        missing = {key: arm for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key)}
+        put_off = rival.check_levels(missing) if rival else {}
+        self.partial = list(put_off.values())
+        self.each: list[Level] = []
         self.labels: list[Labels | None] = []
         self._spans: list[slice] = []  # all the levels' entries are numbered in one series
-        unfiltered, tests = [], {}
-        for arm, level in zip(arms, self.each, strict=True):
+        self._tests: dict[str, tuple[int, str]] = {}
+        unfiltered = []
+        for arm, key in zip(arms, keys, strict=True):
+            if key in put_off:
+                level, filters = Level(state, replace(arm.axis, attributes=arm.outputs), arm.filters, binder), ""
+            else:
+                level = keep(session.catalog, key, Level, state, arm.axis)
+                filters = " AND ".join(term.operand for term in arm.filters)
             first = self._spans[-1].stop if self._spans else 0
+            self.each.append(level)
             self.labels.append(level.labels(session, arm.outputs) if arm.outputs else None)
             self._spans.append(slice(first, first + level.count + 1))
-            unfiltered += [np.full(level.count, not arm.filters), np.zeros(1, bool)]
-            if arm.filters:
+            unfiltered += [np.full(level.count, not filters), np.zeros(1, bool)]
+            if filters:
                 rows = f"SELECT * REPLACE ({ENTRY} + {first} AS {ENTRY}) FROM {level.sql}"
-                tests[rows] = self._spans[-1].stop, " AND ".join(term.operand for term in arm.filters)
+                self._tests[rows] = self._spans[-1].stop, filters
         self._unfiltered = np.concatenate([np.zeros(0, bool), *unfiltered])
         self._sql = " UNION ALL ".join(
-            f"SELECT {ENTRY} FROM ({rows}) WHERE {test}" for rows, (_, test) in tests.items()
+            f"SELECT {ENTRY} FROM ({rows}) WHERE {test}" for rows, (_, test) in self._tests.items()
         )
-        if len(tests) > 1 and len(self._unfiltered) <= _MOST_ENTRIES_SIDE_BY_SIDE:
-            # Planning is most of the time of so small a statement, and one scan is quicker to plan than several.
-            self._held = session.connection.sql(" UNION ALL BY NAME ".join(tests)).materialize()
-            cases = " ".join(f"WHEN {ENTRY} < {end} THEN ({test})::BOOLEAN" for end, test in tests.values())
-            self._sql = f"SELECT {ENTRY} FROM ({self._held.sql_query()}) WHERE CASE {cases} END"
+        self._uses = 0
 
     def passing(self, binder: Binder) -> list[Flags]:
         """For each arm, which of its level's entries pass."""
         passes = self._unfiltered.copy()
+        self._uses += 1
+        if self._uses == 2 and len(self._tests) > 1 and len(passes) <= _MOST_ENTRIES_SIDE_BY_SIDE:
+            self._put_side_by_side(binder.catalog.connection)
         if self._sql:
             sql, parameters = fill(self._sql, binder.literals, binder.parameters)
             (entries,) = binder.catalog.connection.execute(sql, parameters or None).fetchnumpy().values()
             passes[entries] = True
         return [passes[span] for span in self._spans]
+
+    def _put_side_by_side(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Planning is most of the time of so small a statement, and one scan is quicker to plan than several."""
+        self._held = connection.sql(" UNION ALL BY NAME ".join(self._tests)).materialize()
+        cases = " ".join(f"WHEN {ENTRY} < {end} THEN ({test})::BOOLEAN" for end, test in self._tests.values())
+        self._sql = f"SELECT {ENTRY} FROM ({self._held.sql_query()}) WHERE CASE {cases} END"
 
 
 class _Outlet:

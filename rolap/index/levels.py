@@ -14,18 +14,23 @@ from functools import cached_property
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
+from numpy.typing import NDArray
 
 from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
 from rolap.catalog import Column
-from rolap.index.carriers import BIGINT, carrier_for, inbound, outbound, raw
+from rolap.index import kernels
+from rolap.index.carriers import BIGINT, Flags, carrier_for, inbound, narrow, outbound, raw, whole
 from rolap.index.description import CODE, Field
 from rolap.index.encoding import group_exactly
+from rolap.index.numbering import numbering_of
+from rolap.ptree import Ranges
 from rolap.ptree.bits import Integers, Rows
 from rolap.query.binder import Binder
 from rolap.query.joins import base_tables, group_by, star_sql, where
 from rolap.query.refusal import Refusal
-from rolap.query.star import Attribute, Table
+from rolap.query.star import Attribute, Table, Term, attributes_of
 from rolap.quoting import quote
 from rolap.store.session import Session
 
@@ -33,6 +38,7 @@ ENTRY = quote("rolap entry")
 """The column that numbers a level's rows."""
 
 _CODES = quote("rolap codes")
+_SHORTEST_RUN = 4
 
 
 @dataclass(frozen=True)
@@ -58,45 +64,69 @@ class Labels:
 class Level:
     """Its rows are *entries*. One more, the last, is for the codes that an inner join drops."""
 
-    def __init__(self, session: Session, axis: Axis) -> None:
+    def __init__(self, state: State, axis: Axis, filters: Sequence[Term] = (), binder: Binder | None = None) -> None:
+        """With `filters`, and the `binder` that has their constants, it drops the codes that fail them too."""
+        session = state.session
         self._labels: dict[tuple[Attribute, ...], Labels] = {}
-        field, tables, code = axis.field, base_tables(session.catalog), Attribute(axis.fact, CODE)
-        members, self._numbers = _members(session, field)
-        wanted = [code, *axis.attributes, *(join.matched for join in axis.inner)]
-        star = star_sql([axis.fact, *axis.joins], wanted, lambda table: tables(table) if table.parent else members)
+        # With a numbering the dimension is read alone, in half the time that it takes to join the members to it.
+        read = [*axis.attributes, *attributes_of(filters)]
+        numbering = numbering_of(state, axis.field, axis.joins[0]) if _is_in_one_dimension(axis, read) else None
+        if numbering:
+            (key,) = axis.joins[0].key
+            tables, conditions, members = list(axis.joins), [numbering.covers(key)], ""
+        else:
+            key, tables, conditions = Attribute(axis.fact, CODE), [axis.fact, *axis.joins], []
+            members, self._numbers = _members(session, axis.field)
+        flags, others = [join.matched for join in axis.inner], base_tables(session.catalog)
+        star = star_sql(tables, [key, *read, *flags], lambda table: others(table) if table.parent else members)
+        conditions += [*(flag.sql for flag in flags), *(term.operand for term in filters)]
         names = "".join(f", {attribute.sql}" for attribute in axis.attributes)
-        grouped = session.connection.sql(
-            f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY}, list({code.sql}) AS {_CODES}{names}"
-            f" FROM {star}{where(join.matched.sql for join in axis.inner)}"
+        grouping = (
+            f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY},"
+            f" list(CAST({key.sql} AS INTEGER)) AS {_CODES}{names} FROM {star}{where(conditions)}"
             f"{_group_by(session, axis.attributes)} HAVING count(*) > 0"
-        ).materialize()
-        self._held = grouped.select(f"{ENTRY}{names}").materialize()
+        )
+        grouped = (binder.relation(grouping) if binder else session.connection.sql(grouping)).materialize()
+        # The lists are large, so a level that is kept lets go of them.
+        self._held = grouped if filters else grouped.select(f"{ENTRY}{names}").materialize()
         self.sql = f"({self._held.sql_query()})"
         lists = grouped.select(f"{_CODES}, {ENTRY}").to_arrow_table()
-        codes, owners = _flattened(lists.column(0))
+        codes, lengths = _flattened(lists.column(0))
         self.count = len(lists)
-        self.of_code: Rows = np.full(max(field.most, 0) + 1, self.count, np.uint32)
-        self.of_code[codes] = raw(lists.column(1))[0][owners]
-        if np.count_nonzero(self.of_code < self.count) < len(codes):
+        self.of_code: Rows = np.full(max(axis.field.most, 0) + 1, self.count, np.uint32)
+        codes = numbering.codes_of(codes) if numbering else codes
+        entered = kernels.label(codes, lengths, raw(lists.column(1))[0], self.of_code)
+        if np.count_nonzero(self.of_code < self.count) < entered:
             names = " or ".join(str(table_name(join)) for join in axis.joins)
             raise Refusal(f"a fact row joins more than one row of {names}; remove the duplicates")
-        self.drops_codes = bool(axis.inner) and len(codes) < len(self.of_code)
+        self.drops_codes = bool(axis.inner or filters) and entered < len(self.of_code)
+
+    def ranges(self, passes: Flags) -> Ranges:
+        """The codes of the entries that pass."""
+        starts, entries = self._runs
+        edges = kernels.changes(entries, passes.astype(np.uint32))
+        edges = (edges if starts is None else starts.take(edges)).astype(np.int64)
+        return Ranges(edges[::2], edges[1::2] - 1)
 
     @cached_property
-    def runs(self) -> tuple[Integers, Rows]:
-        """Where each run of codes with one entry starts, with the end of the last; and each run's entry."""
-        starts = np.append(0, np.flatnonzero(self.of_code[1:] != self.of_code[:-1]) + 1)
-        return np.append(starts, len(self.of_code)), self.of_code[starts]
+    def _runs(self) -> tuple[Rows | None, Rows]:
+        """Where each run of codes with one entry starts, with the end of the last; and each run's entry.
+
+        Where the runs are short, as they are for a column in no hierarchy, each code is left to be its own.
+        """
+        starts = kernels.changes(self.of_code, np.arange(1, self.count + 2, dtype=np.uint32))
+        if len(starts) * _SHORTEST_RUN > len(self.of_code):
+            return None, self.of_code
+        return starts.copy(), self.of_code.take(starts[:-1])
 
     def labels(self, session: Session, attributes: tuple[Attribute, ...]) -> Labels:
         if attributes not in self._labels:
             columns = ", ".join(outbound(column_of(attribute)) for attribute in attributes)
             rows = f"{self.sql}{_group_by(session, attributes)}"
             found = session.connection.sql(f"SELECT list({ENTRY}), {columns} FROM {rows}").to_arrow_table()
-            entries, owners = _flattened(found.column(0))
             of_entry = np.zeros(self.count + 1, np.uint32)
-            of_entry[entries] = owners
-            values = [column.combine_chunks() for column in found.columns[1:]]
+            kernels.label(*_flattened(found.column(0)), np.arange(len(found)), of_entry)
+            values = list(map(whole, found.columns[1:]))
             self._labels[attributes] = Labels(of_entry, values, len(found))
         return self._labels[attributes]
 
@@ -123,6 +153,12 @@ def listed(session: Session, field: Field, codes: Integers, name: str) -> tuple[
     return f"(SELECT code AS {quote(CODE.name)}, {inbound('value', column)} FROM ({held.sql_query()}))", held
 
 
+def _is_in_one_dimension(axis: Axis, read: Sequence[Attribute]) -> bool:
+    """Whether all that is read is in one dimension and its snowflake, in which each fact has to find a row."""
+    firsts = [join for join in axis.joins if join.parent == axis.fact]
+    return len(firsts) == 1 and firsts[0] in axis.inner and all(attribute.table.parent for attribute in read)
+
+
 def _group_by(session: Session, attributes: Sequence[Attribute]) -> str:
     """Telling spellings apart takes time, so it is done only where they can differ."""
     if any(Binder(session.catalog).is_loose(attribute.term) for attribute in attributes):
@@ -136,7 +172,7 @@ def _members(session: Session, field: Field) -> tuple[str, duckdb.DuckDBPyRelati
     return listed(session, field, np.append(0, np.arange(field.least, field.most + 1)), field.columns[0].name)
 
 
-def _flattened(lists: pa.ChunkedArray) -> tuple[Integers, Integers]:
-    """The items of some lists of integers, and the number of the list that each is in."""
-    whole = lists.combine_chunks()
-    return raw(whole.flatten())[0], np.repeat(np.arange(len(whole)), raw(whole.value_lengths())[0])
+def _flattened(lists: pa.ChunkedArray) -> tuple[NDArray[np.int32], Integers]:
+    """The items of some lists of integers, and the length of each list."""
+    array = whole(lists)
+    return narrow(array.flatten()), raw(pyarrow.compute.list_value_length(array))[0]

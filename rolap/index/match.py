@@ -23,7 +23,7 @@ from rolap.index.encoding import group_exactly
 from rolap.index.formulas import Formula, formula_of, stored
 from rolap.index.join import Arm, StarJoin
 from rolap.index.levels import Axis, column_of
-from rolap.index.scan import Measure
+from rolap.index.scan import MOMENTS, Measure
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
 from rolap.query.functions import check_ignores_order
@@ -65,14 +65,17 @@ class IndexMatch:
         shape = shape_of(query)
         keys = self._reached([*query.groups, *query.filters, *shape.groups])
         calls = [call for call in shape.calls if all(map(self._holds, attributes_of(call.terms)))]
-        for call in calls:
-            try:
-                self._measures(keys, [call])
-            except Refusal:  # DuckDB may still work it out, from groups in which its arguments never vary
-                keys = list(dict.fromkeys([*keys, *self._reached(call.terms)]))
+        try:
+            measures = self._measures(keys, calls)
+        except Refusal:
+            for call in calls:
+                try:
+                    self._measures(keys, [call])
+                except Refusal:  # DuckDB may still work it out, from groups in which its arguments never vary
+                    keys = list(dict.fromkeys([*keys, *self._reached(call.terms)]))
+            measures = self._measures(keys, calls)
         if not all(self._fields[self._home(key)].is_axis for key in keys):
             raise Refusal("it groups by a column with too many values")
-        measures = self._measures(keys, calls)
         design = Design(query.fact, tuple(self._homes), (), tuple(key.term for key in keys), tuple(measures))
         match = Match(design, query, binder)
         built = {design.names[partial]: partial.build() for partial in measures}
@@ -167,6 +170,8 @@ class IndexMatch:
             is_exact = formula.magnitude * self._current.index.rows < 10**DIGITS
         elif partial.kind in ("min", "max"):
             is_exact = bool(formula.extent)
+        elif partial.kind == "moments":
+            is_exact = partial.arguments == (term, term)
         else:
             is_exact = partial.kind in ("count", "float_sum")
         if not (is_exact and carrier and formula.fields):
@@ -175,6 +180,8 @@ class IndexMatch:
 
     def _type(self, partial: Partial, measure: Measure) -> str:
         """Like a stored aggregate, it keeps sums in 64 bits."""
+        if partial.kind == "moments":
+            return MOMENTS
         return self._binder.type_of(partial.arguments[0]) if partial.kind in ("min", "max") else measure.carrier.sql
 
     def _apply(self, term: Term) -> bool:

@@ -28,6 +28,11 @@ def is_kept(owner: Catalog | State, key: object) -> bool:
     return key in _kept.get(owner, ())
 
 
+def recall(owner: Catalog | State, key: object) -> Any:
+    """What is kept under the key, or None."""
+    return _kept.get(owner, {}).get(key)
+
+
 def thread_count(session: Session) -> int:
     """The kernels take as many threads as DuckDB may."""
     return int(keep(session.catalog, "threads", session.value, "SELECT current_setting('threads')"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,11 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rolap.index import kernels
-from rolap.index.carriers import INTEGER, Carrier
+from rolap.index.carriers import BIGINT, DOUBLE, INTEGER, Carrier, Flags
 from rolap.index.formulas import Formula
 from rolap.index.selection import BATCH_ROWS, Batch, Selection
 from rolap.ptree.bits import NODE_ROWS, Rows
 from rolap.ptree.slices import LEAST, MOST
+from rolap.query.refusal import Refusal
+
+MOMENTS = "STRUCT(n BIGINT, x DOUBLE, y DOUBLE, xy DOUBLE)"
+"""The type of the partial that variances are finished from."""
 
 _MOST_GROUPS = 2**22
 _FEW_GROUPS = 4096
@@ -28,14 +32,25 @@ _TURNS = np.arange(BATCH_ROWS + NODE_ROWS, dtype=np.uint32) % _LANES
 class _Accumulator(NamedTuple):
     kernel: Callable[..., None]
     empty: float
-    merge: np.ufunc
+    merge: Callable[[NDArray[Any]], NDArray[Any]]  # several totals of each group, along the first axis
+    shape: tuple[int, ...] = ()  # of one total
+
+
+def _merged_moments(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Means are taken from one of their own, so that the variance of equal values is exactly 0."""
+    rows, means, squares = np.moveaxis(totals, -1, 0)
+    origin = np.take_along_axis(means, rows.argmax(0)[None], 0)[0]
+    distances = np.where(rows > 0, means - origin, 0)
+    shift = (rows * distances).sum(0) / np.maximum(rows.sum(0), 1)
+    return np.stack([rows.sum(0), origin + shift, (squares + rows * (distances - shift) ** 2).sum(0)], -1)
 
 
 _ACCUMULATORS = {
-    "sum": _Accumulator(kernels.add, 0, np.add),
-    "float_sum": _Accumulator(kernels.add_floats, 0.0, np.add),
-    "min": _Accumulator(kernels.least, MOST, np.minimum),
-    "max": _Accumulator(kernels.greatest, LEAST, np.maximum),
+    "sum": _Accumulator(kernels.add, 0, np.add.reduce),
+    "float_sum": _Accumulator(kernels.add_floats, 0.0, np.add.reduce),
+    "min": _Accumulator(kernels.least, MOST, np.minimum.reduce),
+    "max": _Accumulator(kernels.greatest, LEAST, np.maximum.reduce),
+    "moments": _Accumulator(kernels.add_moments, 0.0, _merged_moments, (3,)),
 }
 
 
@@ -46,6 +61,16 @@ class Measure:
     kind: str
     formula: Formula
     carrier: Carrier
+
+    def array(self, values: NDArray[Any], known: Flags | None) -> pa.Array:
+        """`values` are totals, or the formula's value in each row. Raises Refusal."""
+        if self.kind != "moments":
+            return self.carrier.array(values, known)
+        rows, mean, squares = values.T if values.ndim > 1 else (np.ones_like(values), values, np.zeros_like(values))
+        if not np.isfinite(values if known is None else values[known]).all():
+            raise Refusal("a variance is not finite")
+        parts = [BIGINT.array(rows.astype(np.int64), known), *(DOUBLE.array(x, known) for x in (mean, mean, squares))]
+        return pa.StructArray.from_arrays(parts, ["n", "x", "y", "xy"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +125,12 @@ class Scan:
         lanes = _LANES if count <= _FEW_GROUPS else 1
         shares = self.selection.share_out(lambda batches: self._accumulate(batches, count, strides, lanes))
 
-        def merged(key: object, merge: np.ufunc) -> Any:
+        def merged(key: object, accumulator: _Accumulator) -> Any:
+            copies = [share[key][:-1].reshape(lanes, count, *accumulator.shape) for share in shares]
             with np.errstate(all="ignore"):
-                return merge.reduce(reduce(merge, (share[key] for share in shares))[:-1].reshape(lanes, count))
+                return accumulator.merge(np.concatenate(copies))
 
-        counts = {fields: merged(fields, np.add) for fields in {(), *self._nullable}}
+        counts = {fields: merged(fields, _ACCUMULATORS["sum"]) for fields in {(), *self._nullable}}
         (used,) = counts[()].nonzero()
         for grouping, stride, size in zip(self.groupings, strides, sizes, strict=True):
             yield from grouping.arrays(used // stride % size)
@@ -112,8 +138,8 @@ class Scan:
             if measure.kind == "count":
                 yield measure.carrier.array(counts[fields][used])
             else:
-                totals = merged(at, _ACCUMULATORS[measure.kind].merge)[used]
-                yield measure.carrier.array(totals, counts[fields][used] > 0 if fields else None)
+                totals = merged(at, _ACCUMULATORS[measure.kind])[used]
+                yield measure.array(totals, counts[fields][used] > 0 if fields else None)
 
     def _accumulate(
         self, batches: Iterator[Batch], count: int, strides: Sequence[int], lanes: int
@@ -122,7 +148,7 @@ class Scan:
         counted, last = {(), *self._nullable}, count * lanes
         added = {at: _ACCUMULATORS[measure.kind] for at, measure in enumerate(self.measures) if measure.kind != "count"}
         totals: dict[object, NDArray[Any]] = {fields: np.zeros(last + 1, np.int64) for fields in counted}
-        totals |= {at: np.full(last + 1, accumulator.empty) for at, accumulator in added.items()}
+        totals |= {at: np.full((last + 1, *own.shape), own.empty) for at, own in added.items()}
         moves = [
             (grouping.field, grouping.entries, grouping.places * np.uint32(stride))
             for grouping, stride in zip(self.groupings, strides, strict=True)
@@ -143,13 +169,13 @@ class Scan:
         shares = self.selection.share_out(lambda batches: [list(self._columns(batch)) for batch in batches])
         if not (found := [columns for share in shares for columns in share]):
             yield from (column[:0] for grouping in self.groupings for column in grouping.columns)
-            yield from (pa.nulls(0, measure.carrier.arrow) for measure in self.measures)
+            yield from (measure.array(np.empty(0), None) for measure in self.measures)
             return
         whole = (np.concatenate(parts) for parts in zip(*found, strict=True))
         for grouping in self.groupings:
             yield from grouping.arrays(next(whole))
         for measure, fields in zip(self.measures, self._nullable, strict=True):
-            yield measure.carrier.array(next(whole), next(whole) if fields and measure.kind != "count" else None)
+            yield measure.array(next(whole), next(whole) if fields and measure.kind != "count" else None)
 
     def _columns(self, batch: Batch) -> Iterator[NDArray[Any]]:
         """A batch's places on each axis, then each measure's values and, where it can be NULL, which are known."""

@@ -87,8 +87,9 @@ class Binder:
         sql, parameters = fill(template, self.literals, self.parameters)
         try:
             # A failure to parse in the first call, or to bind in the second, leaves an open transaction alone.
-            self.catalog.connection.extract_statements(sql)
-            return self.catalog.connection.sql(sql, params=(self.parameters if takes_all else parameters) or None)
+            parsed = self.catalog.connection.extract_statements(sql)
+            given = (self.parameters if takes_all else parameters) or None
+            return self.catalog.connection.sql(parsed[0] if len(parsed) == 1 else sql, params=given)
         except duckdb.Error as error:
             raise Refusal(f"DuckDB can't read a part of it on its own ({str(error).splitlines()[0]})") from error
 

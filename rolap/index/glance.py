@@ -1,0 +1,111 @@
+"""Telling from a query's tokens that DuckDB will skip most of the table, and be done before a plan could be made.
+
+A look-up by order number takes DuckDB a millisecond, and planning it takes five. Only speed is at stake here: a query
+that is misread is still answered by DuckDB, from its own text.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rolap.aggregates.state import State
+from rolap.catalog import Column
+from rolap.index.carriers import scale_of
+from rolap.index.cost import LARGEST_SHARE_AT_A_GLANCE, check_worth_planning, share_read
+from rolap.index.current import Current
+from rolap.index.memory import keep
+from rolap.ptree import Ranges
+from rolap.quoting import fold
+from rolap.request import Text
+from rolap.tokens import Token, find, split
+
+_AFTER_WHERE = ("group", "having", "window", "qualify", "order", "limit", "offset")
+_AROUND_CONSTANTS = ("(", ")", ",", "::", "date", "timestamp", "$")
+_BOUNDS = {  # whether an operator sets a least value, and a greatest
+    **dict.fromkeys(("=", "in", "between"), (True, True)),
+    **dict.fromkeys((">", ">="), (True, False)),
+    **dict.fromkeys(("<", "<="), (False, True)),
+}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def glance(current: Current, text: Text, parameters: Mapping[str, Any], state: State) -> None:
+    """Raise Refusal if one plain SELECT of the index's fact table is better left to DuckDB unplanned."""
+    sorted_by = keep(state, (current, "sorted by"), _sorted_columns, current, state)
+    folded = text.sql.lower()
+    if not any(name in folded for name in sorted_by) or "pivot" in folded or "\0" in folded:
+        return
+    if not _is_one_block([token.name for token in text.tokens], current.index.fact.name):
+        return
+    ends: dict[int, tuple[int, int]] = {}
+    ranges: dict[int, Ranges] = {}
+    for name, operator, values in _comparisons(text.tokens, parameters):
+        with suppress(ValueError, ArithmeticError, LookupError):  # another column, another operator or no such value
+            at = sorted_by[name]
+            field, (has_low, has_high) = current.index.fields[at], _BOUNDS[operator]
+            codes = [_stored(value, field.columns[0]) - field.base for value in values]
+            low, high = ends.get(at, (field.least, field.most))
+            ends[at] = max(low, min(codes)) if has_low else low, min(high, max(codes)) if has_high else high
+            ranges[at] = Ranges.of(codes) if operator == "in" else Ranges.between(*ends[at])
+    share = share_read(current.segments, ranges) if ranges else 1
+    if share <= LARGEST_SHARE_AT_A_GLANCE:
+        check_worth_planning(text.shape, share * current.index.rows + current.pending)
+
+
+def _sorted_columns(current: Current, state: State) -> dict[str, int]:
+    """The numbers that the table is more or less in the order of, with their fields; but none that aggregates serve."""
+    served = {fold(a.column.name) for one in state.aggregates for a in one.design.attributes if a.column}
+    found = {}
+    for at, field in enumerate(current.index.fields):
+        if field.kind == "number" and current.segments and fold(field.columns[0].name) not in served:
+            zones = np.concatenate([segment.fields[at].zones for segment in current.segments])
+            if np.median(zones[:, 1] - zones[:, 0]) < LARGEST_SHARE_AT_A_GLANCE * (field.most - field.least):
+                found[fold(field.columns[0].name)] = at
+    return found
+
+
+def _is_one_block(words: Sequence[str], fact: str) -> bool:
+    mentions = [at for at, word in enumerate(words[:-1]) if word == fold(fact) and words[at + 1] != "."]
+    return words[0] in ("select", "from") and words.count("select") <= 1 and "with" not in words and len(mentions) == 1
+
+
+def _comparisons(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[tuple[str, str, list[Any]]]:
+    """The conjuncts of WHERE that compare a column with constants: its name, the operator and the constants."""
+    condition = tokens[(find(tokens, "where") or len(tokens)) + 1 :]
+    condition = condition[: find(condition, *_AFTER_WHERE)]
+    if find(condition, "or", "case") is not None:
+        return
+    parts = iter(split(condition, "and"))
+    for part in parts:
+        if find(part, "between") is not None:
+            part = [*part, *next(parts, ())]
+        while len(part) > 2 and part[1].text == ".":
+            part = part[2:]
+        if len(part) > 2:
+            with suppress(LookupError):
+                yield part[0].name, part[1].word, list(_constants(part[1:], tokens, parameters))
+
+
+def _constants(operation: Sequence[Token], tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[Any]:
+    """What follows an operator. Raises LookupError if there is more to that than constants."""
+    for before, token in pairwise(operation):
+        if before.text == "$":
+            yield parameters[token.name]
+        elif token.text == "?":
+            yield parameters[str(sum(other.text == "?" and other.start <= token.start for other in tokens))]
+        elif token.is_literal:
+            yield token.spelling
+        elif token.word not in _AROUND_CONSTANTS:
+            raise LookupError(token.text)
+
+
+def _stored(value: Any, column: Column) -> int:
+    """About the integer that stands for a value of the column."""
+    if (scale := scale_of(column.type)) is not None:
+        return round(float(str(value)) * 10.0**scale)
+    unit = timedelta(days=1) if column.type == "DATE" else timedelta(microseconds=1)
+    return (datetime.fromisoformat(str(value)).replace(tzinfo=UTC) - _EPOCH) // unit
