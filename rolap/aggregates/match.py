@@ -18,6 +18,7 @@ from rolap.query.partials import ROWS, Partial, with_netted_values
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Call, StarQuery, Table, Term
 from rolap.query.time_grain import Buckets, date_part
+from rolap.query.weights import weighted_sum
 from rolap.quoting import quote
 
 
@@ -28,7 +29,9 @@ class Match:
     instead of before, so it is right even if the dimension has duplicates or has changed.
     """
 
-    def __init__(self, design: Design, query: StarQuery, binder: Binder) -> None:
+    def __init__(self, design: Design, query: StarQuery, binder: Binder, may_fail: bool = False) -> None:
+        """`may_fail` allows SQL that gives up with an error, for a caller that can then run the user's own text."""
+        self._may_fail = may_fail
         self.design = design
         self.binder = binder
         self.query = query
@@ -92,7 +95,7 @@ class Match:
         if partial in self.design.names:
             self.partials_read.add(partial)
             return self.design.column(partial)
-        for derive in (self._from_keys, self._from_branches, self._from_factors):
+        for derive in (self._from_keys, self._from_branches, self._from_factors, self._from_weights):
             with suppress(Refusal):
                 if sql := derive(partial):
                     return sql
@@ -212,6 +215,11 @@ class Match:
                 if "HUGEINT" not in self.binder.type_of(key):
                     return f"CAST(CAST({self.row(rest)} AS {wide}) * {value} AS {self._sum_type(partial)})"
         return None
+
+    def _from_weights(self, partial: Partial) -> str | None:
+        if partial.kind != "float_sum" or not self._may_fail:
+            return None
+        return weighted_sum(partial.arguments[0], self.binder, self.value, self.row)
 
     def _sum_type(self, partial: Partial) -> str:
         return self.binder.type_of(Call("sum", partial.arguments)) if partial.kind == "sum" else ""
