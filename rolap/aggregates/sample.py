@@ -78,12 +78,13 @@ class Ceiling:
         if not all(key.attribute for key in keys):
             return self._population
         if tables:
-            members = f"SELECT DISTINCT {', '.join(key.sql for key in keys)} FROM {star_sql(tables, attributes, self._tables)}"
+            dimension = star_sql(tables, attributes, self._tables)
+            members = f"SELECT DISTINCT {', '.join(key.sql for key in keys)} FROM {dimension}"
             return int(self._session.value(f"SELECT count(*) + 1 FROM ({members})"))  # and one for orphans
         (column,) = attributes
         facts = star_sql([column.table], attributes, self._tables)
         noted = self._session.rows(f"SELECT stats({column.sql}) FROM {facts} LIMIT 1")
-        return int(noted and noted[0][0].get("approx_unique") or self._population) + 1
+        return int((noted and noted[0][0].get("approx_unique")) or self._population) + 1
 
 
 def _by_dimension(keys: Iterable[Term]) -> Iterable[list[Term]]:
