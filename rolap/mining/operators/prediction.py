@@ -42,6 +42,16 @@ def model_rules(model: pa.Table) -> pa.Table:
 
 
 @operator()
+def model_tree(model: pa.Table) -> pa.Table:
+    """A tree's nodes, from the root down, which the shell draws as a tree.
+
+    Returns `node` and `parent`; the `condition` that leads there from the parent; the node's `prediction`; its `size`,
+    in training rows; and its `confidence`, the share of those that it gets right.
+    """
+    return _shown(model, "tree")
+
+
+@operator()
 def model_weights(model: pa.Table) -> pa.Table:
     """The weights that a model has learned.
 

@@ -1,0 +1,1 @@
+"""Decision trees, after Quinlan's ID3 and C4.5."""

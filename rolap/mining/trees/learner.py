@@ -1,0 +1,79 @@
+"""Putting a decision tree to use."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from rolap.mining.features import Encoded
+from rolap.mining.model import Guess, Model, Predictor
+from rolap.mining.trees.tree import LEAF, Tree
+from rolap.mining.trees.wording import Wording
+
+
+def predictor(model: Model) -> Predictor:
+    from rolap.mining.trees.walking import leaves_of
+
+    trained, features = Tree.of(model), model.encoder.features
+    steps = trained.features, trained.first_children, trained.first_routes, trained.fallbacks, trained.thresholds
+    wordings = Wording(trained, features), Wording(trained, features, complete=True)
+    # The first code of each category that training did not meet, and so a plain condition does not speak of.
+    strange = [
+        np.inf if feature.is_number else feature.null_code + had_null
+        for feature, had_null in zip(features, trained.had_nulls, strict=True)
+    ]
+    strange_codes, is_nullable = np.array(strange)[:, None], trained.had_nulls[:, None]
+    is_tested = np.isin(range(len(features)), trained.features)
+
+    @cache
+    def reason(key: int) -> bytes:
+        return wordings[key % 2].path(key // 2).encode()
+
+    def predict(columns: Encoded) -> Guess:
+        values = np.array(columns, np.float64)
+        leaves = leaves_of(values, *steps, trained.routes)
+        is_strange = ((values >= strange_codes) | (np.isnan(values) & ~is_nullable))[is_tested].any(axis=0)
+        keys = pa.array(2 * leaves + is_strange).dictionary_encode()
+        reasons = pa.array(list(map(reason, keys.dictionary.to_pylist())), pa.binary()).view(pa.string())
+        return Guess(trained.shares[leaves], reasons.take(keys.indices))
+
+    return predict
+
+
+def rules(model: Model) -> pa.Table:
+    trained = Tree.of(model)
+    nodes = trained.depth_first()
+    leaves = nodes[trained.features[nodes] == LEAF]
+    prediction, count, confidence = _verdicts(model, trained, leaves)
+    return pa.table(
+        {
+            "rule": np.arange(1, len(leaves) + 1, dtype=np.int32),
+            "condition": list(map(Wording(trained, model.encoder.features).path, leaves.tolist())),
+            "prediction": prediction,
+            "count": count,
+            "support": count / count.sum(),
+            "confidence": confidence,
+        }
+    )
+
+
+def tree(model: Model) -> pa.Table:
+    trained = Tree.of(model)
+    nodes = trained.depth_first()
+    prediction, size, confidence = _verdicts(model, trained, nodes)
+    return pa.table(
+        {
+            "node": np.arange(len(nodes), dtype=np.int32),
+            "parent": pa.array(nodes.argsort()[trained.parents[nodes]], pa.int32(), mask=nodes == 0),
+            "condition": list(map(Wording(trained, model.encoder.features).branch, nodes.tolist())),
+            "prediction": prediction,
+            "size": size,
+            "confidence": confidence,
+        }
+    )
+
+
+def _verdicts(model: Model, trained: Tree, nodes: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Each node's class, its number of rows, and the share of them that are of that class."""
+    classes, sizes = trained.shares[nodes].argmax(axis=1), trained.counts[nodes].sum(axis=1)
+    return pa.array(model.target.categories).take(classes), sizes, trained.counts[nodes, classes] / sizes
