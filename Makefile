@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-spark lint
 
 # The demo never overwrites a file, so each run gets a folder of its own.
 demo: .venv/.installed
@@ -9,6 +9,9 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest
+
+test-spark: .venv/.installed-spark
+	$(BIN)/python -m pytest -m spark tests/test_spark.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -21,6 +24,10 @@ $(BIN)/pip:
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@$(BIN)/python -m compileall -q rolap
+	@touch $@
+
+.venv/.installed-spark: .venv/.installed-dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[spark]'
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip

@@ -1,14 +1,16 @@
 """Making aggregates, and refreshing and dropping them along with indexes."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.choose import is_worthwhile
 from rolap.aggregates.definition import Definition
-from rolap.aggregates.design import Design
+from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.maintain import Work, drop, maintain
 from rolap.aggregates.state import State
 from rolap.catalog import TableName
@@ -20,8 +22,27 @@ from rolap.query.refusal import Refusal
 from rolap.query.star import attributes_of
 from rolap.quoting import fold
 from rolap.reports import Built, Dropped, Refreshed
+from rolap.store.session import Session
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 _LONGEST_NAME = 60
+
+
+@contextmanager
+def scanning_on(spark: "str | SparkSession | None", session: Session) -> Iterator[None]:
+    """Have Spark, if one is given, read the facts for whatever is built or refreshed in the block."""
+    if spark is None:
+        yield
+        return
+    from rolap.spark.scan import SparkScanner
+
+    with SparkScanner(spark) as session.spark:
+        try:
+            yield
+        finally:
+            session.spark = None
 
 
 def find(state: State, name: str) -> Aggregate | None:
@@ -36,9 +57,12 @@ def require(state: State, name: str) -> Aggregate:
 
 def design(state: State, definition: Definition) -> Design:
     try:
-        return state.designer.design(definition)
+        found = state.designer.design(definition)
     except Refusal as refusal:
         raise MaterializeError(f"Can't materialize {definition.name or 'that'}: {refusal}.") from refusal
+    if state.session.spark and not state.session.catalog.files(fact := table_name(found.fact)):
+        raise MaterializeError(f"{fact} is a table in DuckDB, and Spark reads only views over Parquet. Leave it out.")
+    return found
 
 
 def twin_of(state: State, definition: Definition, wanted: Design) -> Aggregate | None:

@@ -27,6 +27,8 @@ from rolap.store.database import Database, Effects, opened
 from rolap.store.session import Session
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from rolap.explore.view import View
     from rolap.ingest.loader import Loaded
     from rolap.ingest.options import Mode
@@ -161,17 +163,19 @@ class Warehouse(Cursor):
         budget: str | int | None = None,
         full: bool = False,
         dry_run: bool = False,
+        spark: str | SparkSession | None = None,
         progress: Progress = silent,
     ) -> Materialized:
         """Build the aggregate `by` these levels or, with none, those that help most within a budget.
 
         `workload` is a list of queries, a SQL file or "history". `budget` is a number of rows, or a share of the fact
         rows such as the default "10%". `full` builds every cuboid, of the levels in `by` or of the whole cube.
+        `spark` is a master's or Spark Connect's address, or a session, to scan facts that are in Parquet.
         """
         from rolap.modelling import Order, materialize
 
         order = Order(cube, _listed(by), _listed(measures), name, workload, budget, full, dry_run)
-        with self._executor.turn():
+        with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
             return materialize(self._executor.planner.state, order, progress)
 
     def index(self, cube: str | None = None, *, order: RowOrder = "peano", progress: Progress = silent) -> Indexed:
@@ -184,9 +188,14 @@ class Warehouse(Cursor):
                 self.define()
             return indexing.create(self._executor.planner.state, cube, order, progress)
 
-    def refresh(self, *names: str, rebuild: bool = False, progress: Progress = silent) -> Refreshed:
-        """Fold pending changes into aggregates and indexes, and rebuild the stale ones: those named, or all."""
-        with self._executor.turn():
+    def refresh(
+        self, *names: str, rebuild: bool = False, spark: str | SparkSession | None = None, progress: Progress = silent
+    ) -> Refreshed:
+        """Fold pending changes into aggregates and indexes, and rebuild the stale ones: those named, or all.
+
+        With `spark`, as in `materialize`, Parquet files are scanned there.
+        """
+        with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
             state = self._executor.planner.state
             aggregates = [materializing.require(state, name) for name in names] or state.aggregates
             return materializing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)

@@ -1,6 +1,6 @@
 """Building an aggregate's table: from the smallest built aggregate that can give it, or else from the facts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -41,6 +41,8 @@ def build(
     for parent in sorted(built, key=lambda parent: parent.contents.rows):
         with suppress(Refusal):
             return store(session, aggregate, roll_up(design, parent.design, session.catalog.sql(parent.table), binder))
+    if session.spark and session.catalog.files(aggregate.fact):
+        return store(session, session.spark.scan(session, aggregate, _STAGE), None)
     if aggregate.dictionaries:
         aggregate = _with_dictionaries(session, aggregate)
     scan_facts(session, aggregate, _STAGE)
@@ -109,19 +111,27 @@ def _narrow_type(kind: str, largest: float) -> str | None:
 
 
 def _with_dictionaries(session: Session, aggregate: Aggregate) -> Aggregate:
-    """Number the values of each distinct count, and choose bitmaps for those that fill them well enough."""
+    """Number the values of each distinct count."""
     from rolap.aggregates.sample import Sample
 
     design, catalog = aggregate.design, session.catalog
     sample = Sample(session, design.tables, design.keys)
-    partials, bits = list(design.partials), {}
+    sizes = {}
     for partial, dictionary in aggregate.dictionaries.items():
         read = attributes_of([*partial.arguments, *design.filters])
         joins = [join for join in design.joins if any(join in attribute.table.path for attribute in read)]
         codes = new_codes(design, partial, star_sql([design.fact, *joins], read, base_tables(catalog)), None)
-        values = session.value(f"CREATE OR REPLACE TABLE {catalog.sql(dictionary)} AS {codes}")
+        sizes[partial] = session.value(f"CREATE OR REPLACE TABLE {catalog.sql(dictionary)} AS {codes}")
+    return with_set_kinds(aggregate, sizes, sample.groups(design.keys), sample.population)
+
+
+def with_set_kinds(aggregate: Aggregate, sizes: Mapping[Partial, int], groups: int, facts: int) -> Aggregate:
+    """Choose bitmaps for the distinct counts that fill them well enough, given the sizes of their dictionaries."""
+    design = aggregate.design
+    partials, bits = list(design.partials), {}
+    for partial, values in sizes.items():
         length = int(values * _BITMAP_HEADROOM) + 64
-        if sample.groups(design.keys) * length / 8 <= _BITMAP_BYTES_PER_FACT * sample.population:
+        if groups * length / 8 <= _BITMAP_BYTES_PER_FACT * facts:
             bits[design.names[partial]] = length
         else:
             partials[partials.index(partial)] = Partial("codes", partial.arguments)

@@ -73,6 +73,11 @@ def new_codes(design: Design, partial: Partial, facts: str, dictionary: str | No
     values = (
         f"SELECT DISTINCT {dictionary_value(partial)} AS value FROM {facts}{where(t.operand for t in design.filters)}"
     )
+    return numbered(values, dictionary)
+
+
+def numbered(values: str, dictionary: str | None) -> str:
+    """Give codes to those of a SELECT's distinct values that have none."""
     known = f" ANTI JOIN {dictionary} AS known ON known.value IS NOT DISTINCT FROM seen.value" if dictionary else ""
     first = f"(SELECT count(*) FROM {dictionary})" if dictionary else "0"
     return (

@@ -148,6 +148,8 @@ class _Round:
                 return f"it is stale, because {refusal}"
             self.fresh.append(aggregate)  # it is right again once the setting is
             return None
+        if delta.changed and self.session.spark and name in self.work.repair and catalog.files(aggregate.fact):
+            return "it is stale; refresh it"  # finding the facts that moved takes a whole scan, which is Spark's work
         if delta:
             if ("refresh", name) in self.setbacks or (not self.can_retry and is_risky(aggregate, Binder(catalog))):
                 return "it is stale, because its pending changes could not be merged; refresh it"

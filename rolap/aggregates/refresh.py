@@ -18,9 +18,7 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     """
     aggregate, catalog = delta.aggregate, session.catalog
     design, table = aggregate.design, catalog.sql(aggregate.table)
-    added = session.value(f"CREATE OR REPLACE TEMP TABLE rolap_delta AS {delta.sql}")
-    for partial, dictionary in stored_dictionaries(aggregate, catalog).items():
-        session.rows(f"INSERT INTO {dictionary} {delta.new_codes_sql(partial, dictionary)}")
+    added = _compute(session, delta)
     if session.value(retracts(design, "rolap_delta")):
         _replace_touched_groups(session, aggregate)
     else:
@@ -32,6 +30,17 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     ):
         return store(session, aggregate, merge_groups(design, f"FROM {table}"))
     return with_contents(session, aggregate, unsorted)
+
+
+def _compute(session: Session, delta: Delta) -> int:
+    """Put the signed rows in a temporary table, extend the dictionaries, and count the rows."""
+    if session.spark and delta.facts.new_files and not delta.changed:
+        session.spark.scan(session, delta.aggregate, "rolap_delta", only=delta.facts.new_files)
+    else:
+        session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_delta AS {delta.sql}")
+        for partial, dictionary in stored_dictionaries(delta.aggregate, session.catalog).items():
+            session.rows(f"INSERT INTO {dictionary} {delta.new_codes_sql(partial, dictionary)}")
+    return int(session.value("SELECT count(*) FROM rolap_delta"))
 
 
 def _replace_touched_groups(session: Session, aggregate: Aggregate) -> None:

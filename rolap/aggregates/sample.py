@@ -15,14 +15,25 @@ _SAMPLE_ROWS = 150_000
 _MARGIN = 1.05
 
 
+def _draw(session: Session, tables: Sequence[Table], terms: Sequence[Term], share: int) -> str:
+    """A subquery of one fact row in `share`."""
+    catalog, fact = session.catalog, table_name(tables[0])
+    files = catalog.files(fact)
+    if files is None:
+        return f"(FROM {catalog.sql(fact)} WHERE hash(rowid) % {share} = 0)"
+    read = [*attributes_of(terms), *(key for join in tables[1:] for key in join.foreign_key)]
+    columns = (attribute.column for attribute in read if attribute.table == tables[0] and attribute.column)
+    drawn = session.spark.sample(catalog, fact, columns, share) if session.spark and share > 1 else None
+    return drawn or files.one_in(share)
+
+
 class Sample:
     """A hash of each term's value in a steady, pseudo-random sample of the fact rows. A small table is taken whole."""
 
     def __init__(self, session: Session, tables: Sequence[Table], terms: Iterable[Term]) -> None:
         base, fact, terms = base_tables(session.catalog), tables[0], list(dict.fromkeys(terms))
         self.population: int = session.value(f"SELECT count(*) FROM {base(fact)}")
-        files, share = session.catalog.files(table_name(fact)), max(1, self.population // _SAMPLE_ROWS)
-        drawn = files.one_in(share) if files else f"(FROM {base(fact)} WHERE hash(rowid) % {share} = 0)"
+        drawn = _draw(session, tables, terms, share=max(1, self.population // _SAMPLE_ROWS))
         star = star_sql(tables, attributes_of(terms), lambda table: drawn if table == fact else base(table))
         # Each term is salted, so that adding the hashes up tells (1, 2) from (2, 1).
         hashes = "".join(f", hash(hash(TRY({term.sql}), {at})) AS h{at}" for at, term in enumerate(terms))

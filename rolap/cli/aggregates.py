@@ -7,6 +7,8 @@ import click
 
 from rolap.cli.common import comma_list, open_warehouse, progress_bar, show, tell, warehouse_argument
 
+_spark_option = click.option("--spark", metavar="URL", help="Scan Parquet facts on this Spark master, or sc:// server.")
+
 
 @click.command()
 @warehouse_argument
@@ -39,6 +41,7 @@ def define(path: Path, wait: float, model: Path | None) -> None:
 @click.option("--budget", metavar="SHARE|ROWS", help="The most rows to store.  [default: 10% of the fact rows]")
 @click.option("--full", is_flag=True, help="Build every cuboid, of the levels in --by or of the whole cube.")
 @click.option("--dry-run", is_flag=True, help="Print the choice and build nothing.")
+@_spark_option
 def materialize(path: Path, wait: float, cube: str | None, **options: Any) -> None:
     """Build aggregates, named or chosen for you.
 
@@ -53,13 +56,14 @@ def materialize(path: Path, wait: float, cube: str | None, **options: Any) -> No
 @warehouse_argument
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--rebuild", is_flag=True, help="Compute everything again from the base tables.")
-def refresh(path: Path, wait: float, names: tuple[str, ...], rebuild: bool) -> None:
+@_spark_option
+def refresh(path: Path, wait: float, names: tuple[str, ...], rebuild: bool, spark: str | None) -> None:
     """Bring aggregates up to date.
 
     Exits with 1 if one can't be rebuilt.
     """
     with open_warehouse(path, wait) as db, progress_bar() as progress:
-        report = db.refresh(*names, rebuild=rebuild, progress=progress)
+        report = db.refresh(*names, rebuild=rebuild, spark=spark, progress=progress)
     show(report, failed=not report.ok)
 
 

@@ -43,7 +43,7 @@ def find_target(session: Session, name: str) -> Target:
     parts = name.split(".", 1)
     if entry := catalog.resolve(parts):
         table = catalog.table_name(entry)
-        if table is None or table.schema == SCHEMA:
+        if table is None or entry.is_view or table.schema == SCHEMA:
             raise LoadError(f"{name} is not one of the warehouse's own tables, so it can't be loaded into.")
         return _describe(session, table)
     schema = catalog.schema(parts[0] if len(parts) > 1 else catalog.current[1])

@@ -17,7 +17,7 @@ from rolap.quoting import fold, literal
 
 T = TypeVar("T")
 
-_PARTITION = re.compile(r"([^/\\=?]+)=[^/\\=?]*(?=[/\\])")
+_PARTITION = re.compile(r"(?<![^/\\])([^/\\=?]+)=[^/\\=?]*(?=[/\\])")
 
 
 class Files:
@@ -53,8 +53,8 @@ class Files:
         if not self.view.is_row_wise:
             return False
         is_hidden = any(fold(column.name) == "filename" for column in self.scanned_columns)
-        option = re.search(r'\bfilename"? :?= (\w*)', self.view.scans[0].sql)
-        return option[1] == "true" if option else not is_hidden
+        option = self.view.scans[0].options.get("filename", "false")
+        return option in ("true", "1") or (option in ("false", "0") and not is_hidden)
 
     @cached_property
     def meaning(self) -> int:

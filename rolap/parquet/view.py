@@ -22,6 +22,7 @@ class Scan:
     """One call of read_parquet."""
 
     patterns: tuple[str, ...]
+    options: Mapping[str, str]  # each one's value in lower case, or "" if it is not a plain constant
     sql: str  # a SELECT of all its columns, with a mark in the place of the files
 
 
@@ -45,6 +46,12 @@ class ParquetView:
             own = f"({sql[tokens[at].end :]}) AND " if at else ""
             sql = f"{sql[: tokens[at].start] if at else sql} WHERE {own}{condition}"
         return with_files(sql, files)
+
+    def on_relation(self, relation: str) -> str:
+        """The SELECT of a row-wise view, with a subquery in the place of its scan."""
+        tokens = tokenize(self.template)
+        call = tokens[[token.text for token in tokens].index(quote(_mark(0))) - 2 :]
+        return self.template[: call[0].start] + relation + self.template[call[find(call, ")") or 0].end :]
 
     def subquery(self, files: Sequence[Sequence[str]], condition: str | None = None) -> str:
         select = self.select(files, condition)
@@ -177,7 +184,14 @@ def _take_scan(table: Node, number: int, catalog: Catalog) -> Scan | str:
     arguments[0]["expression"] = alone["select_list"][0]
     tree = _parse("FROM placeholder", catalog)
     tree["statements"][0]["node"]["from_table"] = table | {"column_name_alias": []}
-    return Scan(patterns, _unparse(tree, catalog))
+    return Scan(patterns, dict(map(_option, arguments[1:])), _unparse(tree, catalog))
+
+
+def _option(argument: Node) -> tuple[str, str]:
+    """Both `name = value` and `name := value`."""
+    given = argument["expression"]
+    name = argument.get("name") or given.get("alias") or given.get("left", {}).get("column_names", [""])[-1]
+    return fold(name), fold(given.get("right", given).get("literal", {}).get("text", ""))
 
 
 def _mark(number: int) -> str:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -12,6 +12,9 @@ from rolap.catalog import Catalog, Functions, Listings, TableName, read_function
 from rolap.errors import MaterializeError, QueryError
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
+
+if TYPE_CHECKING:
+    from rolap.spark.scan import SparkScanner
 
 _MOST_PARSED = 256
 _LOGGING_SECONDS = 2
@@ -42,6 +45,7 @@ class Session:
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
         self._pinned: Listings | None = None
+        self.spark: SparkScanner | None = None  # reads the facts for the command that is running
 
     def execute(self, sql: str, params: object = None) -> duckdb.DuckDBPyConnection:
         """Start one statement. Parsing is a sixth of a small query's time, so a repeated text is parsed once."""
