@@ -29,7 +29,7 @@ def choose(query: StarQuery, state: State, binder: Binder, at_any_cost: bool) ->
     for aggregate in state.aggregates:
         if aggregate.fact == query.fact.source:
             try:
-                match = Match(aggregate.design, query, binder)
+                match = Match(aggregate.design, query, binder, may_fail=not state.session.in_transaction)
             except Refusal as refusal:
                 reasons[aggregate.name] = state.known_to_be_stale(aggregate) or str(refusal)
             else:

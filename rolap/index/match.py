@@ -77,7 +77,7 @@ class IndexMatch:
         if not all(self._fields[self._home(key)].is_axis for key in keys):
             raise Refusal("it groups by a column with too many values")
         design = Design(query.fact, tuple(self._homes), (), tuple(key.term for key in keys), tuple(measures))
-        match = Match(design, query, binder)
+        match = Match(design, query, binder, may_fail=not self._state.session.in_transaction)
         built = {design.names[partial]: partial.build() for partial in measures}
         arguments = [term for partial in measures for term in partial.arguments]
         if self._current.added and self._state.session.in_transaction and any(can_fail(t, binder) for t in arguments):

@@ -7,6 +7,7 @@ from sqlglot import exp
 from rolap.query.dialect import Node, Ref, Slot, bare
 from rolap.query.star import Call, StarQuery, Term, attributes_of
 from rolap.query.time_grain import Buckets, bucket_for
+from rolap.query.weights import without_degrees
 
 
 def shape_of(query: StarQuery) -> StarQuery:
@@ -47,6 +48,10 @@ def _unconditional(call: Call, tested: list[Term]) -> list[Call]:
     if call.condition:
         tested.append(call.condition)
         call = replace(call, condition=None)
+    plain, degrees = without_degrees(call)
+    if degrees:
+        tested += degrees
+        return [part for other in plain for part in _unconditional(other, tested)]
     if not any(_holds_values(term.node) for term in call.arguments[: 1 if "quantile" in call.function else None]):
         return [call]
     case = call.arguments[0].node
