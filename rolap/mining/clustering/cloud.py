@@ -29,6 +29,7 @@ class Cloud:
     points: np.ndarray
     rows: np.ndarray | None  # each point's row in the table, unless they are all there in order
     has_gaps: bool
+    ids: tuple[str, ...]  # the columns that tell the rows apart
 
     @staticmethod
     def of(data: pa.Table, options: Measuring) -> "Cloud":
@@ -42,9 +43,13 @@ class Cloud:
                 raise MiningError(f"{feature.name} holds numbers too large to measure distances with. Scale it down.")
             return bool(np.isnan(column.min(initial=0)))
 
-        if not any(list(in_parallel(fill, range(len(measure.axes))))):
-            return Cloud(data, measure, points, None, False)
-        cloud = Cloud(data, replace(measure, farthest=_diameter(measure, points)), points, None, True)
+        has_gaps = any(list(in_parallel(fill, range(len(measure.axes)))))
+        cloud = Cloud(
+            data, measure, points, None, has_gaps, (options.id,) if options.id else measure.encoder.identifiers
+        )
+        if not has_gaps:
+            return cloud
+        cloud = replace(cloud, measure=replace(measure, farthest=_diameter(measure, points)))
         is_blank = np.isnan(points).all(axis=1)
         if not is_blank.any():
             return cloud
@@ -87,7 +92,7 @@ class Cloud:
         labels: np.ndarray,
         *,
         centres: Encoded | None = None,
-        are_rows: bool = False,
+        medoids: np.ndarray | None = None,
         anchors: "Anchors | None" = None,
         state: Mapping[str, np.ndarray] | None = None,
         extra: Mapping[str, pa.Array] | None = None,
@@ -97,7 +102,7 @@ class Cloud:
         numbers = numbering(labels, self.points) if renumber else np.arange(labels.max(initial=-1) + 1, dtype=np.int32)
         cluster = self.by_row(np.append(numbers, np.int32(NOISE))[labels], labels < 0)
         columns = pa.table({"cluster": cluster, **(extra or {})})
-        return Clustered(columns, self, labels, numbers, centres, are_rows, anchors, state or {})
+        return Clustered(columns, self, labels, numbers, centres, medoids, anchors, state or {})
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class Clustered(Added):
     labels: np.ndarray
     numbers: np.ndarray  # the cluster of each label, or NOISE if no point has it
     centres: Encoded | None  # by label, in the features' own units. Means and modes, if not given.
-    are_rows: bool  # the centres are rows of the table, so their numbers fit the columns' types
+    medoids: np.ndarray | None  # by label, the points that are the centres
     anchors: Anchors | None  # the centres, if not given
     state: Mapping[str, np.ndarray] = field(default_factory=dict)  # for a learner of the clusterer's own
 
@@ -137,6 +142,11 @@ def numbering(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
         firsts[labels[members[np.lexsort(points[members].T[::-1])]]] = np.arange(len(members))
     numbers = np.argsort(np.lexsort((firsts, -sizes))).astype(np.int32)
     return np.where(sizes > 0, numbers, np.int32(NOISE))
+
+
+def labels_in_order(numbers: np.ndarray) -> np.ndarray:
+    """The label of cluster 0, of cluster 1, and so on."""
+    return np.argsort(numbers)[np.count_nonzero(numbers == NOISE) :]
 
 
 def fit_vectors(measure: Measure, points: np.ndarray) -> Dense:
@@ -162,7 +172,7 @@ def vectors(measure: Measure, dense: Dense, points: np.ndarray) -> np.ndarray:
 
 def _encoded(measure: Measure, points: np.ndarray) -> Encoded:
     return [
-        axis.values(feature, column) if axis.role == Role.NOMINAL and not feature.is_number else column
+        axis.values(feature, column) if axis.role == Role.NOMINAL else column
         for axis, feature, column in zip(measure.axes, measure.encoder.features, points.T, strict=True)
     ]
 

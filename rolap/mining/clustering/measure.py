@@ -18,7 +18,7 @@ from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text
 from rolap.mining.options import Column, Positive, Within
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "gower", "matching", "jaccard"]
-Spread = Literal["stddev", "mad", "range"]
+Spread = Literal["standard_deviation", "mean_absolute_deviation", "range"]
 
 _ORDERS = {"euclidean": 2.0, "minkowski": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _ABSENT = {"false", "f", "no", "n", "0", "negative", "absent", "none", ""}
@@ -32,7 +32,7 @@ class Measuring(Selection):
     p: Annotated[float, Within(1)] | None = None
     standardize: bool | Spread = False
     ordinal: list[Column] | dict[Column, list[Any]] | None = None
-    asymmetric: list[Column] | None = None
+    asymmetric_binary: list[Column] | None = None  # "asymmetric" alone is reserved in SQL
     weights: dict[Column, Positive] | None = None
 
 
@@ -86,7 +86,8 @@ class Measure:
 
     @staticmethod
     def fit(data: pa.Table, options: Measuring) -> "Measure":
-        encoder = Encoder.fit(data, options)
+        as_categories = options.metric == "matching"
+        encoder = Encoder.fit(data, replace(options, categorical=data.column_names) if as_categories else options)
         _check_named(options, encoder)
         features = [_with_given_levels(feature, data, options) for feature in encoder.features]
         roles = [_role(feature, options) for feature in features]
@@ -94,13 +95,15 @@ class Measure:
         if options.p and metric != "minkowski":
             raise MiningError(f"p is the order of metric := 'minkowski', and means nothing to {metric!r}.")
         is_gower, order = metric not in _ORDERS, options.p or _ORDERS.get(metric, 1.0)
-        spread = "range" if is_gower else "stddev" if options.standardize is True else options.standardize or None
+        spread = "standard_deviation" if options.standardize is True else options.standardize or None
+        spread = "range" if is_gower else spread
         axes = [
             _axis(feature, data[feature.name], role, (options.weights or {}).get(Column(feature.name), 1), spread)
             for feature, role in zip(features, roles, strict=True)
         ]
         axes = [_weighted(axis, order) for axis in axes]
-        return Measure(replace(encoder, features=tuple(features)), tuple(axes), order, is_gower)
+        encoder = replace(encoder, features=tuple(features))
+        return Measure(encoder, tuple(axes), order, is_gower)
 
     @staticmethod
     def of_state(encoder: Encoder, state: Mapping[str, np.ndarray]) -> "Measure":
@@ -132,12 +135,12 @@ class Measure:
 
 
 def _check_named(options: Measuring, encoder: Encoder) -> None:
-    for option in ("ordinal", "asymmetric", "weights"):
+    for option in ("ordinal", "asymmetric_binary", "weights"):
         for name in getattr(options, option) or ():
             if name not in encoder.names:
                 raise MiningError(f"{option} names {name}, which is not among the features.")
     for name in options.ordinal or ():
-        if name in (options.asymmetric or ()):
+        if name in (options.asymmetric_binary or ()):
             raise MiningError(f"{name} can't be both ordinal and asymmetric.")
 
 
@@ -155,9 +158,9 @@ def _with_given_levels(feature: Feature, data: pa.Table, options: Measuring) -> 
 def _role(feature: Feature, options: Measuring) -> Role:
     if feature.name in (options.ordinal or ()):
         return Role.ORDINAL
-    if feature.name in (options.asymmetric or ()) or options.metric == "jaccard":
+    if feature.name in (options.asymmetric_binary or ()) or options.metric == "jaccard":
         return Role.ASYMMETRIC
-    return Role.NUMBER if feature.is_number and options.metric != "matching" else Role.NOMINAL
+    return Role.NUMBER if feature.is_number else Role.NOMINAL
 
 
 def _axis(feature: Feature, column: pa.ChunkedArray, role: Role, weight: float, spread: Spread | None) -> Axis:
@@ -178,7 +181,8 @@ def _axis(feature: Feature, column: pa.ChunkedArray, role: Role, weight: float, 
         else:
             known.sort()  # so that no sum depends on the order of the rows
             origin = known.mean()
-            unit = 0 if known[0] == known[-1] else known.std() if spread == "stddev" else abs(known - origin).mean()
+            unit = known.std() if spread == "standard_deviation" else abs(known - origin).mean()
+            unit *= known[0] != known[-1]  # the mean of equal numbers can be a little off
     if not np.isfinite(unit):
         raise MiningError(f"{feature.name} holds numbers too large to measure distances with. Scale it down.")
     return Axis(role, weight, float(origin), float(unit) or 1)
