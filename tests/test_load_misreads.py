@@ -101,3 +101,47 @@ def test_a_file_name_may_start_with_a_tilde(db: Warehouse, tmp_path: Path, monke
 def test_a_large_number_is_not_rounded(db: Warehouse, kind: str, value: str) -> None:
     with pytest.raises(rolap.LoadError, match="never rounded"):
         db.load("t", io.StringIO(f"id,amount\n1,{value}\n"), types={"amount": kind})
+
+
+@pytest.mark.parametrize(
+    ("stray", "reason"),
+    [
+        ("Total,,1500", "totals"),
+        (",North Total,7", "totals"),
+        ("SUM,5,5", "totals"),
+        ("shop,item,amount", "repeats the header"),
+    ],
+)
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_stray_row_is_found_anywhere(db: Warehouse, stray: str, reason: str, is_new: bool) -> None:
+    rows = "Minnesota,Total care,5\n" * 300
+    if not is_new:
+        db.sql("CREATE TABLE t (shop TEXT, item TEXT, amount INT)")
+    with pytest.raises(rolap.LoadError, match=f"line 302: .*{reason}"):
+        db.load("t", io.StringIO(f"shop,item,amount\n{rows}{stray}\n{rows}"))
+    assert db.load("t", io.StringIO(f"shop,item,amount\n{rows}{stray}\n{rows}"), rejects="bad").rows == 600
+
+
+def test_a_list_is_not_rounded_to_fit(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t (sizes INT[])")
+    for source in (pandas.DataFrame({"sizes": [[1.5]]}), io.StringIO("sizes\n[1.5]\n")):
+        with pytest.raises(rolap.LoadError, match="not a valid INTEGER"):
+            db.load("t", source)
+    db.load("t", pandas.DataFrame({"sizes": [[1.0, None], []]}))
+    assert db.sql("FROM t").fetchall() == [([1, None],), ([],)]
+
+
+def test_a_zoned_time_does_not_take_the_clock_of_this_machine(db: Warehouse) -> None:
+    frame = pandas.DataFrame({"at": pandas.to_datetime(["2026-03-01 12:00Z"])})
+    db.sql("CREATE TABLE t (\"at\" TIMESTAMP); SET TimeZone = 'Asia/Tokyo'")
+    with pytest.raises(rolap.LoadError, match="would drop its time or zone"):
+        db.load("t", frame)
+    db.sql("SET TimeZone = 'UTC'")
+    db.load("t", frame)
+    assert db.sql('SELECT "at"::TEXT FROM t').fetchall() == [("2026-03-01 12:00:00",)]
+
+
+def test_a_mistyped_ignore_does_not_let_the_column_in(db: Warehouse) -> None:
+    with pytest.raises(rolap.LoadError, match="Did you mean 'password'"):
+        db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["pasword"])
+    assert db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["password", "passwords", "other"]).rows == 1

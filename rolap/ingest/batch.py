@@ -9,6 +9,7 @@ from rolap.errors import LoadError
 from rolap.ingest import guessing
 from rolap.ingest.conversion import convert, is_date, is_number, present
 from rolap.ingest.feed import FLAW, Feed, Field, Origin
+from rolap.ingest.layout import total_sql
 from rolap.ingest.matching import Match, find_name
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.plain import plain_pattern
@@ -167,6 +168,7 @@ def _batch(
 ) -> Batch:
     """`guesses` has the columns whose type was guessed, and whether any value went into the guess."""
     values, checks = [], [Check(f"{FLAW} IS NOT NULL", FLAW)]
+    checks += _strays(match, options) if match.feed.is_grid else []
     for column in columns:
         if (field := match.fields.get(column.name)) is None:
             continue
@@ -185,6 +187,19 @@ def _batch(
         checks.append(Check(f"{enclosed(options.replace_where)} IS NOT TRUE", reason))
     rows = f"(SELECT *, {', '.join(values)} FROM {match.feed.rows}) AS {quote(target.name.name)}"
     return Batch(match.feed, tuple(match.fields), rows, tuple(checks))
+
+
+def _strays(match: Match, options: Options) -> list[Check]:
+    """The rows that a grid's layout is checked for at its top, wherever they are."""
+    typed = {field.sql for field in match.fields.values() if field.origin is Origin.TYPED and field.type != "VARCHAR"}
+    cells, checks = match.feed.fields, []
+    if options.footer is None and len(cells) > max(1, len(typed)):
+        is_total = total_sql([cell.sql for cell in cells], typed)
+        checks.append(Check(is_total, literal("it looks like a row of totals; --footer 0 loads such rows")))
+    if options.header is None and not typed and len(cells) > 1:
+        is_header = " AND ".join(f"{cell.sql} = {literal(cell.name)}" for cell in cells)
+        checks.append(Check(is_header, literal("it repeats the header; with --header, such rows are loaded")))
+    return checks
 
 
 def _notes(

@@ -65,7 +65,7 @@ def convert(field: Field, kind: str, spelling: Spelling, is_guess: bool) -> str:
     if kind == "TIME":
         twelve_hour = f"try_strptime({text}, ['%I:%M %p', '%I:%M:%S %p'])::TIME"
         return f"CASE WHEN {_matches(text, '[0-9:.]+')} THEN TRY_CAST({text} AS TIME) ELSE {twelve_hour} END"
-    return f"TRY(CAST({text} AS {kind}))"
+    return _cast(text, "VARCHAR", kind)
 
 
 def _cast(value: str, source: str, kind: str) -> str:
@@ -76,6 +76,11 @@ def _cast(value: str, source: str, kind: str) -> str:
         return _replaced(cast, r"\.0$", "")
     if source == "DOUBLE" and places(kind) is not None:
         return f"CASE WHEN {_is_close(cast, value)} THEN {cast} END"
+    if (item := kind.partition("[")[0]) != kind and places(item) is not None:  # [1.5] is no list of integers
+        floats = kind.replace(item, "DOUBLE")
+        return f"CASE WHEN TRY_CAST({cast} AS {floats}) = TRY_CAST({value} AS {floats}) THEN {cast} END"
+    if is_date(kind) and "ZONE" in source and "ZONE" not in kind:  # the cast reads the clock of this machine's zone
+        cast = f"CASE WHEN {value}::TIMESTAMP = {value} AT TIME ZONE 'UTC' THEN {cast} END"
     if (is_number(source) and (places(kind) is not None or kind == "BOOLEAN")) or (is_date(source) and is_date(kind)):
         return f"CASE WHEN TRY_CAST({cast} AS {source}) = {value} THEN {cast} END"
     return cast

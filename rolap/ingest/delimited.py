@@ -98,7 +98,8 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
         filled = [row for row in body if row.filled]
         check_totals(name, "line", filled, file.last_rows()[: len(filled)])
     # Where commas separate fields, a point is the decimal mark. Semicolons suggest, but don't prove, a comma.
-    feed = Feed(name, "", fields_of(layout), "line", "." if file.delimiter == "," else None, layout.notes)
+    mark = "." if file.delimiter == "," else None
+    feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True)
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)

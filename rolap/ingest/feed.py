@@ -61,6 +61,7 @@ class Feed:
     recheck: Callable[[], Feed] | None = None
     read_typed: Callable[[Mapping[str, tuple[str, str]]], tuple[str, Collection[str]] | None] | None = None
     part: str = ""  # the sheet or the partition, which the bytes alone don't tell
+    is_grid: bool = False  # of cells, among whose rows may be totals and headers
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rolap.errors import LoadError
 from rolap.ingest.feed import shown
 from rolap.ingest.options import name_key, plain_name
+from rolap.quoting import literal
 
 HEAD = 200
 """How many rows it takes to see a layout."""
@@ -24,6 +25,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _TOTAL_OF = re.compile(r"(grand |sub-? ?)?totals?\b.*|.+ ((sub-?)?total|ergebnis)", re.IGNORECASE)
+_IN_TOTALS = ("ota", "OTA", "Sum", "SUM", "rgebnis", "Gesamt", "того", "合")
 
 
 class Row(NamedTuple):
@@ -93,6 +95,22 @@ def check_totals(source: str, unit: str, top: Sequence[Row], last: Sequence[Row]
             f"{source}, {unit} {row.line} looks like a row of totals: {shown(', '.join(row.filled))}. "
             "Remove such rows, or give --footer 0 to load them."
         )
+
+
+def total_sql(cells: Sequence[str], typed: Collection[str]) -> str:
+    """`_is_total` as SQL, for all the rows in between. The cells that are `typed` hold numbers or dates."""
+    texts = f"list_filter([{', '.join(f'{cell}::VARCHAR' for cell in cells)}], lambda cell: trim(cell) <> '')"
+    label = f"trim({texts}[1])"
+    is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND len({texts}) < {len(cells)})"
+    are_values = f"list_bool_and([regexp_matches(trim(cell), {literal('^' + _VALUE.pattern)}) FOR cell IN {texts}[2:]])"
+    # Looking for a few letters in the first text is nearly free, and spares almost every row the rest.
+    first = "coalesce(" + ", ".join(f"nullif({cell}, '')" for cell in cells if cell not in typed) + ")"
+    may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in _IN_TOTALS)
+    return f"CASE WHEN {may_be} THEN ({is_label}) AND {are_values} END"
+
+
+def _matches(text: str, pattern: re.Pattern[str]) -> str:
+    return f"regexp_full_match({text}, {literal(pattern.pattern)}, 'i')"
 
 
 def _is_total(row: Row) -> bool:

@@ -38,6 +38,8 @@ def match_feeds(
     # A file that already has the new name needs no renaming, so one command can serve old and new exports.
     present = set(map(name_key, names))
     _check_names("--rename", [old for old, new in options.rename.items() if name_key(new) not in present], names)
+    absent = [name for name in options.ignore if not find_name(name, names)]
+    _check_ignored(absent, [name for name in names if not find_name(name, [*options.ignore, *columns])])
     matches: list[Match] = []
     for feed in feeds:
         feed, fields = _reshape(feed, options, connection)
@@ -64,6 +66,13 @@ def _check_names(option: str, given: Iterable[str], names: Sequence[str]) -> Non
     for name in given:
         if find_name(name, names) is None:
             raise LoadError(f"{option}: there is no column {name!r}.{suggestion(name, names)}")
+
+
+def _check_ignored(ignored: Iterable[str], new: Sequence[str]) -> None:
+    """A source need not have an ignored column, but a slip of the pen must not let one in."""
+    for name in ignored:
+        if near := get_close_matches(name_key(name), map(name_key, new), n=1, cutoff=0.85):
+            raise LoadError(f"--ignore: there is no column {name!r}.{suggestion(near[0], new)}")
 
 
 def _reshape(feed: Feed, options: Options, connection: duckdb.DuckDBPyConnection) -> tuple[Feed, dict[str, Field]]:
