@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from threading import Thread, current_thread, main_thread
@@ -20,6 +21,8 @@ from rolap.explore.text import harmless
 from rolap.progress import Progress, silent
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_PATIENCE_SECONDS = 0.5
 
 
 def warehouse_argument(command: F) -> F:
@@ -96,6 +99,24 @@ def progress_bar() -> Iterator[Progress]:
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=1)
         yield lambda step, done: bar.update(task, description=harmless(step), completed=done)
+
+
+@contextmanager
+def progress_bar_if_slow() -> Iterator[Progress]:
+    """A bar that appears only once work has gone on for a while. It hears nothing after the block."""
+    shown_from, bars = time.monotonic() + _PATIENCE_SECONDS, list[Progress]()
+    with ExitStack() as stack:
+
+        def tell_bar(step: str, done: float) -> None:
+            if not bars and time.monotonic() > shown_from:
+                bars.append(stack.enter_context(progress_bar()))
+            for bar in bars:
+                bar(step, done)
+
+        try:
+            yield tell_bar
+        finally:
+            bars[:] = [silent]
 
 
 def tell(text: object, dim: bool = False) -> None:

@@ -53,6 +53,10 @@ class Operator:
     def manual(self) -> str:
         return inspect.getdoc(self.function) or ""
 
+    @property
+    def summary(self) -> str:
+        return " ".join(self.manual.partition("\n\n")[0].split())
+
     @cached_property
     def inputs(self) -> list[str]:
         return [name for name, given in self._parameters.items() if given.kind is given.POSITIONAL_OR_KEYWORD]

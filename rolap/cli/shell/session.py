@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rolap import Error, QueryError, Source
-from rolap.cli.common import explain_error, tell, was_interrupted
+from rolap.cli.common import explain_error, progress_bar_if_slow, tell, was_interrupted
 from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.output import Output, Tally
 from rolap.cli.shell.script import Entry, entries, point
@@ -81,7 +81,7 @@ class Shell:
         with ExitStack() as stack:
 
             def start(sql: str) -> tuple[Result, Grid]:
-                result = self.db.sql(sql, route=self.route)
+                result = self._sql(sql)
                 return result, stack.enter_context(result.grid(spell))
 
             started = None
@@ -124,7 +124,7 @@ class Shell:
         if is_query(tokens):
             return self.query(entry.text)
         began = time.perf_counter()
-        result = self.db.sql(entry.text, route=self.route)
+        result = self._sql(entry.text)
         if tokens[0].word == "explain" and self.output.mode == "box":
             self.output.text("\n".join(row[-1].rstrip("\n") for row in result.fetchall()))
         elif result.columns == ["status"] and find(tokens[:4], "materialized"):
@@ -139,6 +139,10 @@ class Shell:
             with result.grid(FORMATS[self.output.mode].spell) as grid:
                 self.show(grid, result.sources, began)
         return None
+
+    def _sql(self, sql: str) -> Result:
+        with progress_bar_if_slow() as progress:
+            return self.db.sql(sql, route=self.route, progress=progress)
 
     def _can_retry(self) -> bool:
         """False once an error has failed the user's transaction."""
