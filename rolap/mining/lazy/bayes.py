@@ -14,14 +14,12 @@ from rolap.errors import MiningError
 from rolap.mining.features import Encoded
 from rolap.mining.lazy.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
-from rolap.mining.options import SEED
 from rolap.mining.training import Examples
 
 MOST_JOINABLE = 1000
-MOST_COUNTS = 10**8
 
 _SMOOTHING = 1.0  # how many rows' worth of a plainer estimate is mixed into each count
-_JOIN_SMOOTHING = 1.0
+_JOIN_SMOOTHING = 3.0
 
 
 def train(
@@ -33,22 +31,21 @@ def train(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The options and the state of a model. With no threshold it is naive, and keeps counts but no rows."""
     levels = Levels.fit(examples.encoder.features, examples.columns)
-    _check_size(levels, examples.classes, joins=threshold < math.inf)
-    if threshold < math.inf:
-        examples = examples.shuffled(SEED)
-    codes, classes = levels.encode(examples.columns), examples.classes
-    counts = [
-        np.bincount(column.astype(np.int64) * classes + examples.labels, minlength=size * classes)
-        for column, size in zip(codes, levels.sizes, strict=True)
-    ]
-    state = levels.state | {"counts": np.concatenate(counts).reshape(-1, classes), "weights": examples.class_weights}
-    options: dict[str, Any] = {"bandwidth": bandwidth or round(0.5 * len(examples.labels) ** -0.2, 3)}
-    if threshold < math.inf:
-        from rolap.mining.lazy.vertical import kept_rows
+    codes = levels.encode(examples.columns)
+    counts = np.concatenate(levels.histograms(codes, examples.labels, examples.classes))
+    state = levels.state | {"counts": counts, "weights": examples.class_weights}
+    options: dict[str, Any] = {"bandwidth": bandwidth or round(0.2 * len(examples.labels) ** -0.2, 3)}
+    if threshold == math.inf:
+        return options, state
+    if len(codes) > MOST_JOINABLE:
+        raise MiningError(
+            f"semi_naive_bayes compares every two features, and takes at most {MOST_JOINABLE:,}."
+            " Name fewer with features, or use naive_bayes."
+        )
+    from rolap.mining.lazy.vertical import kept_rows
 
-        options |= {"threshold": threshold, "rounds": rounds, "anticorrelation": anticorrelation}
-        state |= kept_rows(codes, examples.labels, range(len(codes)))
-    return options, state
+    options |= {"threshold": threshold, "rounds": rounds, "anticorrelation": anticorrelation}
+    return options, state | kept_rows(codes, examples.labels, range(len(codes)))
 
 
 def predictor(model: Model) -> Predictor:
@@ -106,14 +103,3 @@ def _joiner(
         return np.asarray(np.log(revised).sum(axis=1))
 
     return lambda places: np.concatenate(in_pieces(lambda piece: weigh(places[piece]), len(places)))
-
-
-def _check_size(levels: Levels, classes: int, joins: bool) -> None:
-    if joins and len(levels.features) > MOST_JOINABLE:
-        raise MiningError(
-            f"semi_naive_bayes compares every two features, and takes at most {MOST_JOINABLE:,}."
-            " Name fewer with features, or use naive_bayes."
-        )
-    if levels.sizes.sum() * classes > MOST_COUNTS:
-        widest = levels.features[levels.sizes.argmax()].name
-        raise MiningError(f"{widest} has too many values to count for {classes:,} classes. Leave it out with exclude.")

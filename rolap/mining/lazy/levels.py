@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rolap.errors import MiningError
 from rolap.mining import conditions
 from rolap.mining.features import Encoded, Feature
 
 MOST_LEVELS = 255
 """With the level of NULL, a number fits in eight bit slices."""
+MOST_COUNTS = 10**8
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,18 @@ class Levels:
         for at, (feature, edges, column) in enumerate(zip(self.features, self.edges, columns, strict=True)):
             codes[at] = edges.searchsorted(column, "right") + np.isnan(column) if feature.is_number else column
         return codes
+
+    def histograms(self, codes: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
+        """For each feature, the count of rows by level and class."""
+        if self.sizes.sum() * classes > MOST_COUNTS:
+            widest = self.features[self.sizes.argmax()].name
+            raise MiningError(
+                f"{widest} has too many values to count for {classes:,} classes. Leave it out with exclude."
+            )
+        return [
+            np.bincount(column.astype(np.int64) * classes + labels, minlength=size * classes).reshape(size, classes)
+            for column, size in zip(codes, self.sizes, strict=True)
+        ]
 
     def condition(self, at: int, low: int, high: int) -> str:
         """SQL for a range of a number's levels, or for one level of any feature."""

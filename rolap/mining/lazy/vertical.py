@@ -1,10 +1,11 @@
 """The training rows as bit slices, and the sharing of the rows to classify among threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from rolap.mining.features import shuffle
 from rolap.mining.threads import in_parallel, spans
 from rolap.ptree import BitSlices, PTree, peano_order
 from rolap.ptree.bits import FAN_OUT, Integers, Words
@@ -47,10 +48,11 @@ class Vertical(NamedTuple):
         return Vertical(np.array(slices), np.array(first_slices), words(PTree.of(present)), first_leaves)
 
 
-def kept_rows(codes: np.ndarray, labels: np.ndarray, leading: Sequence[int]) -> dict[str, np.ndarray]:
-    """The rows, for a model's state. They are in Peano order of the `leading` features, so that like rows share leaves."""
-    order = peano_order([codes[at] for at in leading])
-    return {"codes": codes[:, order], "labels": labels[order].astype(np.int16)}
+def kept_rows(codes: np.ndarray, labels: np.ndarray, leading: Iterable[int]) -> dict[str, np.ndarray]:
+    """The rows, for a model's state: in Peano order of the `leading` features, so that like rows share leaves."""
+    order = shuffle([*codes, labels])
+    order = order[peano_order([codes[at, order] for at in leading])]
+    return {"codes": codes.take(order, axis=1), "labels": labels[order].astype(np.int16)}
 
 
 def in_pieces(work: Callable[[slice], R], rows: int) -> list[R]:
