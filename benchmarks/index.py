@@ -2,7 +2,8 @@
 
 Steps: `peers` builds the flat copy and, if chDB is installed, its tables. `build` builds the index. `queries` times
 the 13 queries with fresh constants, and the CUBE variants. `adhoc` times random queries under route="auto", and
-`skewed` does so on a skewed copy. With --work, files are kept there, so that steps can be run one at a time.
+`skewed` does so on a skewed copy. With --work, files are kept there, so that steps can be run one at a time,
+and later runs use the same indexed copies.
 """
 
 import resource
@@ -11,7 +12,7 @@ import statistics
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -35,12 +36,14 @@ class Bench:
     order: str
     runs: int
     against: list[str]
+    seed: int = 1
 
     @property
     def ours(self) -> Path:
         return self.work / f"{self.data.stem}_{self.order}.duckdb"
 
     def build(self) -> None:
+        """Other steps use the copy that this leaves, and build one only if there is none."""
         with rolap.connect(shutil.copy(self.data, self.ours)) as db:
             db.define(SSB_MODEL)
             seconds, built = timed(lambda: db.index(order=self.order))
@@ -61,7 +64,7 @@ class Bench:
     def queries(self) -> None:
         """Each statement is run once by each engine. The first of a shape only warms up."""
         with ExitStack() as stack:
-            db = stack.enter_context(rolap.connect(self.ours, read_only=True))
+            db = stack.enter_context(self._connect())
             engines = {name: stack.enter_context(self._peer(name)) for name in self.against}
             engines["rolap"] = lambda sql: db.sql(sql).fetchall()
             self._warm_up(db)
@@ -72,8 +75,8 @@ class Bench:
 
     def adhoc(self) -> None:
         """Every statement is new, so each is planned from nothing."""
-        with rolap.connect(self.ours, read_only=True) as db, _duckdb(self.data) as duck:
-            pair, draw = Pair(db, duck), Random(1)
+        with self._connect() as db, _duckdb(self.data) as duck:
+            pair, draw = Pair(db, duck), Random(self.seed)
             db.sql(_READ_ALL.format("lineorder"), route="base").fetchall()
             self._warm_up(db)
             statements = [index_adhoc.draw_query(draw, duck) for _ in range(self.runs * 10)]
@@ -82,14 +85,20 @@ class Bench:
                 report(f"Ad hoc queries, {title}", timings)
                 slower = [timing for timing in timings if timing.ours > 1.1 * timing.theirs]
                 print(f"\n{len(slower)} of {len(timings)} were more than 10% slower.")
+                for timing in slower:
+                    lost = (timing.ours - timing.theirs) * 1000
+                    print(f"- {timing.name}, by {lost:.1f} ms: `{statements[int(timing.name) - 1]}`")
 
     def skewed(self) -> None:
-        bench = Bench(self.work / "skewed.duckdb", self.work, self.order, self.runs, self.against)
+        bench = replace(self, data=self.work / "skewed.duckdb")
         if not bench.data.exists():
             index_adhoc.write_skewed(self.data, bench.data)
-        if not bench.ours.exists():
-            bench.build()
         bench.adhoc()
+
+    def _connect(self) -> rolap.Warehouse:
+        if not self.ours.exists():
+            self.build()
+        return rolap.connect(self.ours, read_only=True)
 
     def _warm_up(self, db: rolap.Warehouse) -> None:
         """All engines are timed with their data in memory. This also loads Numba."""
@@ -148,6 +157,8 @@ def main() -> None:
     parser.add_argument("--order", choices=["peano", "sorted", "load"], default="peano", help="of the index's rows")
     parser.add_argument("--runs", type=int, default=7, help="statements of each shape, and tens of ad hoc queries")
     parser.add_argument("--against", nargs="*", choices=peers, default=peers, help="the peers to time")
+    parser.add_argument("--seed", type=int, default=1, help="of the ad hoc queries")
+    parser.add_argument("--only", action="append", choices=STEPS, default=[], help="another way to name a step")
     arguments = parser.parse_args()
     if unknown := set(arguments.steps) - set(STEPS):
         parser.error(f"there is no step {min(unknown)}")
@@ -157,8 +168,8 @@ def main() -> None:
         data = arguments.data or work / "ssb.duckdb"
         if not data.exists():
             ssb_data.generate(data, arguments.scale)
-        bench = Bench(data, work, arguments.order, arguments.runs, arguments.against)
-        for step in arguments.steps or STEPS:
+        bench = Bench(data, work, arguments.order, arguments.runs, arguments.against, arguments.seed)
+        for step in [*arguments.steps, *arguments.only] or STEPS:
             getattr(bench, step)()
 
 

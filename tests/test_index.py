@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from rolap.index import build, cost
+from rolap.index.levels import Level
 from tests.oracle import Twin
 
 MODEL = """
@@ -79,6 +80,11 @@ def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Twin]:
         f"SELECT banner::VARCHAR || '', count(*) FROM {STAR} WHERE banner > 'C' GROUP BY banner, encode(banner)",
         f"SELECT count(*) FROM {STAR} WHERE region = 'r1' OR country = 'c2'",
         f"SELECT code, shop_id, day, sum(paid) FROM {STAR} WHERE qty = 1 GROUP BY ALL",
+        f"SELECT town, stddev(paid), var_pop(weight * 2), regr_avgx(qty, qty), avg(paid / 3) FROM {STAR} GROUP BY 1",
+        f"SELECT year, variance(large + 1e12), sum(weight / (qty + 9)) FROM {STAR} GROUP BY ROLLUP (1)",
+        f"SELECT code, shop_id, day, stddev_pop(paid), count(weight) FROM {STAR} WHERE qty = 1 GROUP BY ALL",
+        "SELECT qty, var_samp(qty * 0.1) = 0, stddev(paid) FILTER (WHERE gift) FROM sales GROUP BY 1",
+        "SELECT stddev(paid), regr_count(paid, paid) FROM sales WHERE id % 2 = 5 OR id < 0",
         "SELECT DISTINCT a.year, b.month FROM sales JOIN day a USING (day) JOIN day b ON b.day = shipped_on",
         "SELECT region, count(*) FROM sales LEFT JOIN shop USING (shop_id) WHERE town IS NULL GROUP BY 1",
         "SELECT n, sum(paid) FROM sales JOIN (SELECT DISTINCT month AS qty, year n FROM day) USING (qty) GROUP BY 1",
@@ -173,3 +179,75 @@ def test_auto_loads_the_kernels_once_that_pays(shared: Twin, monkeypatch: pytest
     assert "load its kernels" in str(shared.db.explain(sql))
     shared.db.sql(sql).fetchall()
     assert "load its kernels" not in str(shared.db.explain(sql))
+
+
+@pytest.fixture
+def eager(monkeypatch: pytest.MonkeyPatch) -> None:
+    """As if the table were large, so that the index always wins, and every level were large too."""
+    monkeypatch.setattr(cost, "_TABLE_VALUE", 1e-3)
+    monkeypatch.setattr(cost, "_SMALL_LEVEL", 0)
+    monkeypatch.setattr(cost, "_LEVEL_PAYBACK", 1e99)
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT town, month, sum(paid) FROM {STAR} WHERE region > ? AND shop_id % 3 = 0 AND price < 2 GROUP BY ALL",
+        f"SELECT country, count(*) FROM {STAR} WHERE (country IS NULL OR country > ?) AND banner = 'rEd' GROUP BY 1",
+        "SELECT town, count(*) FROM sales LEFT JOIN shop USING (shop_id) WHERE coalesce(region, 'z') > ? GROUP BY 1",
+        "SELECT town, count(*) FROM sales JOIN shop USING (shop_id) WHERE upper(region) > upper(?) GROUP BY 1",
+    ],
+)
+def test_large_levels_are_read_in_part(shared: Twin, sql: str) -> None:
+    for constant in ("c1", "r1", "zz"):
+        shared.check(sql, [constant], route="auto", source="index")
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_level_is_read_whole_once_that_pays(shared: Twin, monkeypatch: pytest.MonkeyPatch) -> None:
+    read: list[bool] = []
+
+    def level(state: object, axis: object, *filtering: object) -> Level:
+        read.append(bool(filtering))
+        return Level(state, axis, *filtering)
+
+    monkeypatch.setattr("rolap.index.join.Level", level)
+    monkeypatch.setattr(cost, "_LEVEL_PAYBACK", 1)
+    for price in range(4):
+        shared.db.sql(f"SELECT count(*) FROM sales JOIN item USING (code) WHERE price + maker_id > {price}").fetchall()
+    assert read == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "kind"),
+    [("i - 50", "INTEGER"), ("i + 2147483500", "BIGINT"), ("i * 99999999", "BIGINT"), ("i + 100", "UTINYINT")],
+)
+def test_integer_keys_anywhere(keys: str, kind: str, tmp_path: Path) -> None:
+    """There are orphans, shops without facts, NULL keys, and duplicates that no fact joins."""
+    with Twin() as twin:
+        twin.run(f"""
+            CREATE TABLE shop AS SELECT ({keys})::{kind} AS id, i % 7 AS town FROM range(5, 150) AS r(i);
+            CREATE TABLE sales AS SELECT ({keys})::{kind} AS id, i AS n FROM range(140) AS r(i) WHERE i <> 20;
+            INSERT INTO sales VALUES (NULL, 1)
+        """)
+        (tmp_path / "model.toml").write_text('dimensions.shop.key = "id"\ncubes.sales.joins.shop = "id"')
+        twin.db.define(tmp_path / "model.toml")
+        twin.db.index()
+        sql = "SELECT town, sum(n) FROM sales JOIN shop USING (id) WHERE town <> 3 GROUP BY 1"
+        twin.run(f"INSERT INTO shop SELECT {keys}, 1 FROM (VALUES (20::BIGINT), (149), (NULL)) AS r(i)")
+        twin.check(sql, route="index", source="index")
+        twin.run(f"INSERT INTO shop SELECT {keys}, 1 FROM (VALUES (21::BIGINT)) AS r(i)")
+        assert "more than one row" in str(twin.check(sql, route="index", source="base"))
+
+
+def test_a_variance_that_is_not_finite_is_duckdbs_to_tell(tmp_path: Path) -> None:
+    with Twin() as twin:
+        twin.run("CREATE TABLE sales AS SELECT i % 2 AS odd, if(i = 3, 'inf', i::DOUBLE) AS x FROM range(9) AS r(i)")
+        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
+        twin.db.define(tmp_path / "model.toml")
+        twin.db.index()
+        twin.check("SELECT stddev(x) FROM sales WHERE odd = 0", route="index", source="index")
+        sql = "SELECT odd, regr_avgx(x, x), stddev(x) FROM sales GROUP BY 1 ORDER BY 1"
+        result = twin.db.sql(sql, route="index")
+        assert repr(result.fetchall()) == repr(twin.duck.sql(sql).fetchall())

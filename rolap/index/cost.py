@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from rolap.query.refusal import Refusal
-from rolap.query.star import StarQuery, attributes_of
+from rolap.query.star import Call, StarQuery, attributes_of
 
 if TYPE_CHECKING:
     from rolap.index.join import Arm
@@ -22,21 +22,35 @@ if TYPE_CHECKING:
 
 STARTUP = 0.7
 """Importing Numba, and loading the compiled kernels."""
+
+PLAIN_FUNCTIONS = ("count", "sum", "avg", "min", "max")
+"""Over a whole table, DuckDB computes these sooner than the index does."""
+
 LARGEST_SHARE_AT_A_GLANCE = 0.25
-"""A query that reads more of its table than this is always planned, so that the history knows of it."""
+"""A filtered query that reads more of its table than this is always planned."""
 
 # Seconds of one core, measured on the Star Schema Benchmark. DuckDB's are on the low side, so a doubt goes its way.
 _STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
-_TABLE_VALUE, _TABLE_JOIN, _TABLE_KEY, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 3e-9, 10e-9
-_SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.5e-9, 1.2e-9, 0.9e-9
+_TABLE_VALUE, _TABLE_JOIN, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 10e-9
+_JOINED_ROW, _GROUPED_VALUE = 4e-9, 3e-9
+_SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.3e-9, 1.2e-9, 1e-9
 _HANDED_VALUE, _MEMBER, _MEMBER_VALUE, LOGGED_ROW = 6e-9, 25e-9, 10e-9, 4e-6  # these hardly gain from more cores
-_SMALL_LEVEL, _PART_OF_A_LEVEL, _LEVEL_PAYBACK = 15e-3, 1 / 3, 2
-_FEW_ROWS, _SOME_ROWS, _PLANNING_PAYBACK = 500_000, 5_000_000, 0.1
+_VALUES_IN_MOMENTS = 10  # as it were: DuckDB merges them with a dozen aggregate functions
+_LIKELY_SHARE = 0.1  # of the rows, that pass filters which are yet to be evaluated
+
+_SMALL_LEVEL = 15e-3  # seconds; it is read whole at once
+_PART_OF_A_LEVEL = 1 / 3  # of the whole's time
+_LEVEL_PAYBACK = 2  # times its own, that queries must have been worth before a large level is read whole
+
+_FEW_ROWS, _SOME_ROWS = 500_000, 5_000_000  # too few for the index to win; and to make up for planning
+_PLANNING_PAYBACK = 0.1  # seconds
+
 _KERNELS = "rolap.index.kernels"
 _MANY_RANGES = 64
 _MOST_WAITS = 1000
 _NODE_ROWS = 4096
 _ADVICE = 'route="index" uses it'
+_NOTHING_TO_DO = "with nothing to filter, join or group, it would not beat"
 _waited: dict[object, float] = {}  # by the work that was put off
 
 
@@ -65,15 +79,23 @@ class Rival:
     name: str
     fixed: float
     per_share: float = 0  # for all of the table, of which DuckDB may skip a share
-    per_row: float = 0  # for each selected row that it has to group
+    per_joined: float = 0  # for each selected row, which it has to join
+    per_grouped: float = 0  # and to group
+    likely_rows: float = 0  # that are selected, as far as that shows before the filters are evaluated
 
     @staticmethod
     def base_tables(query: StarQuery, rows: int, threads: int) -> Rival:
         keys = (key.term for join in query.joins for key in join.foreign_key)
         values = sum(not attribute.table.parent for attribute in attributes_of([*query.terms, *keys]))
-        scan = rows * (values * _TABLE_VALUE + len(query.joins) * _TABLE_JOIN)
-        per_row = (len(query.groups) + len(query.joins)) * _TABLE_KEY
-        return Rival("the base tables", _STATEMENT * (1 + len(query.joins)), scan / threads, per_row / threads)
+        joins, hard_calls = len(query.joins), sum(not _is_plain(call) for call in query.calls)
+        return Rival(
+            "the base tables",
+            fixed=_STATEMENT * (1 + joins),
+            per_share=rows * (values * _TABLE_VALUE + joins * _TABLE_JOIN) / threads,
+            per_joined=joins * _JOINED_ROW / threads,
+            per_grouped=(len(query.groups) + hard_calls) * _GROUPED_VALUE / threads,
+            likely_rows=rows * _LIKELY_SHARE ** sum(not term.is_flag for term in query.filters),
+        )
 
     @staticmethod
     def aggregate(name: str, rows: int, threads: int) -> Rival:
@@ -81,21 +103,22 @@ class Rival:
 
     @property
     def seconds(self) -> float:
-        return self.fixed + self.per_share
+        return self.fixed + self.per_share + self.likely_rows * (self.per_joined + self.per_grouped)
 
     def reading(self, segments: Sequence[Segment], ranges: Mapping[int, Ranges]) -> Rival:
         """The rival once it has skipped the row groups that have none of these codes."""
-        return replace(self, per_share=self.per_share * share_read(segments, ranges))
+        share = share_read(segments, ranges)
+        return replace(self, per_share=self.per_share * share, likely_rows=self.likely_rows * share)
 
     def check_size(self) -> None:
-        if self.seconds < 2 * _INDEX_STATEMENTS + self.fixed * bool(self.per_row or self.per_share):
+        if self.seconds < 2 * _INDEX_STATEMENTS + self.fixed * bool(self.per_share or self.per_joined):
             raise Refusal(f"there is too little to read for it to beat {self.name}; {_ADVICE}")
 
     def check_at_all(self, query: StarQuery) -> None:
         """Raise Refusal if the index can't win, whatever the filters select."""
         self.check_size()
-        if not (query.filters or query.groups or query.joins):
-            raise Refusal(f"with nothing to filter, join or group, it would not beat {self.name}; {_ADVICE}")
+        if not (query.filters or query.groups or query.joins) and all(map(_is_plain, query.calls)):
+            raise Refusal(f"{_NOTHING_TO_DO} {self.name}; {_ADVICE}")
         self.check_once("load its kernels", _KERNELS, STARTUP)
 
     def check_once(self, doing: str, work: object, seconds: float) -> None:
@@ -106,7 +129,7 @@ class Rival:
             raise wait
 
     def check_levels(self, missing: Mapping[object, Arm]) -> dict[object, Wait]:
-        """Of the levels that are yet to be read, those to read only in part for now. Raises Wait if that is too much."""
+        """Of the levels that are yet to be read, those to read only in part for now. Raises Wait."""
         put_off, seconds = {}, 0.0
         for key, arm in missing.items():
             whole = arm.axis.field.most * (_MEMBER + len(arm.axis.attributes) * _MEMBER_VALUE)
@@ -119,33 +142,45 @@ class Rival:
 
     def check(self, scan: Scan) -> None:
         """Raise Refusal unless the scan is likely to be quicker."""
-        selection, theirs = scan.selection, self.seconds
+        selection, theirs = scan.selection, self.fixed + self.per_share
+        if not (selection.nodes or selection.current.pending):
+            return  # finding that no row passes was all the work
         # Most scans win even if every row of their nodes passes, which saves looking at the sample.
-        if self._seconds_of(scan, selection.nodes * _NODE_ROWS) < theirs:
+        if self._seconds_of(scan, [selection.nodes * _NODE_ROWS] * (len(selection.ranges) + 1)) < theirs:
             return
-        ours = self._seconds_of(scan, selection.expected_rows)
-        theirs += 0 if scan.groups is None else self.per_row * max(0, selection.expected_rows - scan.groups)
+        ours, selected = self._seconds_of(scan, selection.rows_left), selection.expected_rows
+        theirs += self.per_joined * selected
+        theirs += 0 if scan.groups is None else self.per_grouped * max(0, selected - scan.groups)
         if ours > theirs:
             times = f"about {ours * 1000:,.0f} ms, and {self.name} {theirs * 1000:,.0f} ms"
             raise Refusal(f"it would take {times}; {_ADVICE}")
 
-    def _seconds_of(self, scan: Scan, selected: float) -> float:
-        selection, current = scan.selection, scan.selection.current
-        search = sum(_PROBED_ROW if len(r.lows) > _MANY_RANGES else _SLICED_ROW for r in selection.ranges.values())
+    def _seconds_of(self, scan: Scan, rows_left: Sequence[float]) -> float:
+        """`rows_left` are those before each condition, and after the last."""
+        selection, current, selected = scan.selection, scan.selection.current, rows_left[-1]
+        searching = sum(
+            selection.nodes * _NODE_ROWS * _SLICED_ROW + (len(ranges.lows) > _MANY_RANGES) * rows * _PROBED_ROW
+            for ranges, rows in zip(selection.ranges.values(), rows_left, strict=False)
+        )
         values = len(scan.groupings) + sum(len(m.formula.fields) for m in scan.measures if m.kind != "count")
-        kernels = selection.nodes * _NODE_ROWS * search + selected * (_SELECTED_ROW + values * _GATHERED_VALUE)
-        handing = (selected if scan.groups is None else scan.groups) * (values + 1) * _HANDED_VALUE
+        kernels = searching + selected * (_SELECTED_ROW + values * _GATHERED_VALUE)
+        handed = values + 1 + _VALUES_IN_MOMENTS * sum(measure.kind == "moments" for measure in scan.measures)
+        handing = (selected if scan.groups is None else min(selected, scan.groups)) * handed * _HANDED_VALUE
         pending = self.per_share * current.pending / max(1, current.index.rows)
         return _INDEX_STATEMENTS + kernels / selection.threads + handing + pending
 
 
-def check_worth_planning(shape: str, rows: float) -> None:
-    """Raise Refusal if DuckDB reads so few rows that planning would show, until the shape has been asked for a while."""
-    reason = f"DuckDB skips all but about {rows:,.0f} rows"
-    if rows <= _FEW_ROWS:
-        raise Refusal(f"{reason}, which is too little to read for it to beat the base tables; {_ADVICE}")
+def check_worth_planning(shape: str, rows: float | None) -> None:
+    """Raise Refusal if planning is likely to be wasted on a query that reads these rows; None for plain totals.
+
+    Even so, a shape that takes up time is planned in the end, so that the history knows of it.
+    """
+    reason = f"{_NOTHING_TO_DO} the base tables" if rows is None else f"DuckDB skips all but about {rows:,.0f} rows"
+    if rows is not None and rows <= _FEW_ROWS:
+        raise Refusal(f"{reason}, so there is too little to read for it to beat the base tables; {_ADVICE}")
     waiting = f"so planning waits until queries like this have taken {_PLANNING_PAYBACK} s"
-    if rows <= _SOME_ROWS and not (wait := Wait(f"{reason}, {waiting}; {_ADVICE}", shape, _PLANNING_PAYBACK)).is_over:
+    wait = Wait(f"{reason}, {waiting}; {_ADVICE}", shape, _PLANNING_PAYBACK)
+    if (rows is None or rows <= _SOME_ROWS) and not wait.is_over:
         raise wait
 
 
@@ -153,3 +188,7 @@ def share_read(segments: Sequence[Segment], ranges: Mapping[int, Ranges]) -> flo
     """About how much of the table DuckDB has to read, to find the rows with these codes."""
     read = sum(segment.rows * segment.share_of_zones(ranges) for segment in segments)
     return read / max(1, sum(segment.rows for segment in segments))
+
+
+def _is_plain(call: Call) -> bool:
+    return call.function in PLAIN_FUNCTIONS and not call.distinct

@@ -1,10 +1,10 @@
-"""Telling from a query's tokens that DuckDB will skip most of the table, and be done before a plan could be made.
+"""Telling from a query's tokens alone that planning it would not pay.
 
-A look-up by order number takes DuckDB a millisecond, and planning it takes five. Only speed is at stake here: a query
-that is misread is still answered by DuckDB, from its own text.
+A look-up by order number takes DuckDB a millisecond, since it skips most of the table, and planning it takes five.
+Only speed is at stake here: a query that is misread is still answered by DuckDB, from its own text.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -15,7 +15,7 @@ import numpy as np
 from rolap.aggregates.state import State
 from rolap.catalog import Column
 from rolap.index.carriers import scale_of
-from rolap.index.cost import LARGEST_SHARE_AT_A_GLANCE, check_worth_planning, share_read
+from rolap.index.cost import LARGEST_SHARE_AT_A_GLANCE, PLAIN_FUNCTIONS, check_worth_planning, share_read
 from rolap.index.current import Current
 from rolap.index.memory import keep
 from rolap.ptree import Ranges
@@ -23,6 +23,9 @@ from rolap.quoting import fold
 from rolap.request import Text
 from rolap.tokens import Token, find, split
 
+_Comparison = tuple[str, str, list[Any]]  # a column's name, an operator and constants
+
+_NESTING = frozenset(["with", "pivot", "pivot_wider", "unpivot", "union", "intersect", "except"])
 _AFTER_WHERE = ("group", "having", "window", "qualify", "order", "limit", "offset")
 _AROUND_CONSTANTS = ("(", ")", ",", "::", "date", "timestamp", "$")
 _BOUNDS = {  # whether an operator sets a least value, and a greatest
@@ -35,15 +38,24 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def glance(current: Current, text: Text, parameters: Mapping[str, Any], state: State) -> None:
     """Raise Refusal if one plain SELECT of the index's fact table is better left to DuckDB unplanned."""
+    tokens, folded = text.tokens, text.sql.lower()
     sorted_by = keep(state, (current, "sorted by"), _sorted_columns, current, state)
-    folded = text.sql.lower()
-    if not any(name in folded for name in sorted_by) or "pivot" in folded or "\0" in folded:
+    is_filtered = "where" in folded
+    if not (any(name in folded for name in sorted_by) if is_filtered else not state.aggregates):
         return
-    if not _is_one_block([token.name for token in text.tokens], current.index.fact.name):
+    if "\0" in folded or not _is_one_block([token.name for token in tokens], current.index.fact.name):
         return
+    if not is_filtered:
+        if _is_plain_total(tokens):
+            check_worth_planning(text.shape, None)
+    elif (share := _share_read(current, sorted_by, _comparisons(tokens, parameters))) <= LARGEST_SHARE_AT_A_GLANCE:
+        check_worth_planning(text.shape, share * current.index.rows + current.pending)
+
+
+def _share_read(current: Current, sorted_by: Mapping[str, int], comparisons: Iterable[_Comparison]) -> float:
     ends: dict[int, tuple[int, int]] = {}
     ranges: dict[int, Ranges] = {}
-    for name, operator, values in _comparisons(text.tokens, parameters):
+    for name, operator, values in comparisons:
         with suppress(ValueError, ArithmeticError, LookupError):  # another column, another operator or no such value
             at = sorted_by[name]
             field, (has_low, has_high) = current.index.fields[at], _BOUNDS[operator]
@@ -51,9 +63,7 @@ def glance(current: Current, text: Text, parameters: Mapping[str, Any], state: S
             low, high = ends.get(at, (field.least, field.most))
             ends[at] = max(low, min(codes)) if has_low else low, min(high, max(codes)) if has_high else high
             ranges[at] = Ranges.of(codes) if operator == "in" else Ranges.between(*ends[at])
-    share = share_read(current.segments, ranges) if ranges else 1
-    if share <= LARGEST_SHARE_AT_A_GLANCE:
-        check_worth_planning(text.shape, share * current.index.rows + current.pending)
+    return share_read(current.segments, ranges) if ranges else 1
 
 
 def _sorted_columns(current: Current, state: State) -> dict[str, int]:
@@ -68,13 +78,24 @@ def _sorted_columns(current: Current, state: State) -> dict[str, int]:
     return found
 
 
-def _is_one_block(words: Sequence[str], fact: str) -> bool:
-    mentions = [at for at, word in enumerate(words[:-1]) if word == fold(fact) and words[at + 1] != "."]
-    return words[0] in ("select", "from") and words.count("select") <= 1 and "with" not in words and len(mentions) == 1
+def _is_one_block(words: list[str], fact: str) -> bool:
+    name = fold(fact)
+    mentions = [at for at, word in enumerate(words) if word == name and words[at + 1 : at + 2] != ["."]]
+    is_simple = words[0] in ("select", "from") and words.count("select") <= 1 and _NESTING.isdisjoint(words)
+    return is_simple and len(mentions) == 1
 
 
-def _comparisons(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[tuple[str, str, list[Any]]]:
-    """The conjuncts of WHERE that compare a column with constants: its name, the operator and the constants."""
+def _is_plain_total(tokens: Sequence[Token]) -> bool:
+    """Whether it is just `SELECT sum(x), count(*) FROM fact`, or the like."""
+    end = find(tokens, "from") or 0
+    items, rest = split(tokens[1:end], ","), [token.word for token in tokens[end + 2 :]]
+    starts = ([token.word for token in item[:3]] for item in items)
+    are_plain = all(len(s) == 3 and s[0] in PLAIN_FUNCTIONS and s[1] == "(" and s[2] != "distinct" for s in starts)
+    return are_plain and rest in ([], ["group", "by", "all"])
+
+
+def _comparisons(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[_Comparison]:
+    """The conjuncts of WHERE that compare a column with constants."""
     condition = tokens[(find(tokens, "where") or len(tokens)) + 1 :]
     condition = condition[: find(condition, *_AFTER_WHERE)]
     if find(condition, "or", "case") is not None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rolap.index import files
 from rolap.index.description import Field, Index, Part
@@ -59,12 +60,14 @@ class Segment:
     def decoded(self) -> Iterator[Codes]:
         return (codes for _, codes in self.batches(self.alive))
 
-    def share(self, conditions: Mapping[int, Ranges]) -> float:
-        """About how many of the rows pass, as a share."""
-        passes = np.ones(len(self.fields[0].sample), bool)
+    def shares(self, conditions: Mapping[int, Ranges]) -> NDArray[np.float64]:
+        """About how many of the rows are left before each condition, and after the last."""
+        left = np.arange(len(self.fields[0].sample))
+        counts = [len(left)]
         for at, ranges in conditions.items():
-            passes &= ranges.holds(self.fields[at].sample)
-        return np.count_nonzero(passes) / len(passes)
+            left = left[ranges.holds(self.fields[at].sample[left])]
+            counts.append(len(left))
+        return np.divide(counts, counts[0])
 
     def share_of_zones(self, conditions: Mapping[int, Ranges]) -> float:
         """About how much of these rows DuckDB would have to read in the table itself."""

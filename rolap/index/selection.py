@@ -66,10 +66,15 @@ class Selection:
         self.nodes = sum(len(numbers) for *_, numbers in self._candidates)
 
     @cached_property
+    def rows_left(self) -> list[float]:
+        """Before each condition, and after the last. From a sample, and so never quite none while there are nodes."""
+        none = np.zeros(len(self.ranges) + 1)
+        sampled = sum((segment.rows * segment.shares(self.ranges) for segment in self.current.segments), none)
+        return [min(max(rows, self.nodes), self.nodes * NODE_ROWS) for rows in sampled.tolist()]
+
+    @property
     def expected_rows(self) -> float:
-        """From a sample, and so never quite none while there are nodes to search."""
-        sampled = sum(segment.rows * segment.share(self.ranges) for segment in self.current.segments)
-        return max(sampled, self.nodes)
+        return self.rows_left[-1]
 
     def nullable(self, fields: frozenset[int]) -> tuple[int, ...]:
         return tuple(at for at in sorted(fields) if any(s.fields[at].has_nulls for s in self.current.segments))

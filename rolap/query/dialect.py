@@ -17,6 +17,7 @@ from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
 
 from rolap.quoting import fold, quote
+from rolap.tokens import tokenize
 
 Node = exp.Expr
 Replacer = Callable[[Node], str | None]
@@ -24,6 +25,8 @@ Replacer = Callable[[Node], str | None]
 _OPERATORS = (exp.Binary, exp.Unary, exp.Between, exp.In, exp.AtTimeZone)
 _NOT_OPERATORS = (exp.Paren, exp.Dot, exp.PropertyEQ, exp.Kwarg)
 _TYPE_SYNONYMS = {"INT": "INTEGER", "INT4": "INTEGER", "INT8": "BIGINT", "TEXT": "VARCHAR", "STRING": "VARCHAR"}
+_CLAUSE_WORDS = ("select", "distinct", "from", "left", "join", "on", "using", "where", "group", "having", "order", "by")
+_CASELESS = frozenset([*_CLAUSE_WORDS, "as", "and", "or", "not", "in", "between", "is", "null", "all", "asc", "desc"])
 _QUOTED_IN_VIEWS = ("year", "quarter", "month", "week", "day", "hour", "minute", "left", "right", "replace")
 
 
@@ -47,6 +50,9 @@ class Ref(exp.Expression):
     def spelling(self) -> str:
         return quote(self.this.name)
 
+    def copy(self) -> "Ref":
+        return Ref(this=self.this)  # the commonest copy by far, and sqlglot's takes ten times as long
+
 
 def parse(sql: str) -> Node:
     """One statement or expression as a tree. Raises sqlglot's errors."""
@@ -62,6 +68,11 @@ def render(node: Node, replace: Replacer | None = None) -> str:
     generator = _Generator(dialect=_DIALECT, unsupported_level=ErrorLevel.RAISE, comments=False)
     generator.replace = replace
     return generator.generate(node)
+
+
+def spelled(sql: str) -> list[str]:
+    """A text's tokens, with the commonest keywords in lower case. Texts that are alike in this mean the same."""
+    return [token.word if token.word in _CASELESS else token.text for token in tokenize(sql)]
 
 
 def is_operator(node: Node | None) -> bool:

@@ -9,7 +9,7 @@ from sqlglot.errors import SqlglotError
 
 from rolap.catalog import Column, Entry, TableName
 from rolap.query.binder import Binder, fill, with_fixed_pivots
-from rolap.query.dialect import Node, Raw, Slot, parse, render
+from rolap.query.dialect import Node, Raw, Slot, parse, render, spelled
 from rolap.query.refusal import Refusal
 from rolap.quoting import fold, quote
 from rolap.tokens import Token, find, row_changes, tokenize
@@ -87,6 +87,8 @@ class Statement:
         except (SqlglotError, ValueError) as error:
             reason = str(error).splitlines()[0].split(". Line")[0]
             raise Refusal(f"sqlglot can't read it ({reason}); a more usual spelling may help") from error
+        if spelled(again) == spelled(text):
+            return tree
         # DuckDB's parser is the judge of whether sqlglot has understood.
         ((theirs, ours),) = self.catalog.connection.execute(
             "SELECT json_serialize_sql($1), json_serialize_sql($2)", [with_fixed_pivots(text), with_fixed_pivots(again)]
