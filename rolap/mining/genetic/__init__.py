@@ -1,0 +1,1 @@
+"""Rule lists that are found by a genetic algorithm."""
