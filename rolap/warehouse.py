@@ -22,6 +22,7 @@ from rolap.progress import Progress, silent
 from rolap.reports import Defined, Dropped, Indexed, Materialized, Refreshed, Status, Verified
 from rolap.request import Params, Text, named, statements
 from rolap.result import Reader, Result
+from rolap.scalars import Scalars
 from rolap.store import schema
 from rolap.store.database import Database, Effects, opened
 from rolap.store.session import Session
@@ -58,6 +59,7 @@ class Warehouse(Cursor):
 
     def __init__(self, database: Database, read_only: bool) -> None:
         self._executor = Executor(Session(database, read_only))
+        self._scalars = Scalars(self._executor.session)
         self._cursors: weakref.WeakSet[Warehouse] = weakref.WeakSet()
         self._frames: dict[str, object] = {}
         # This also runs at exit, so a script that never calls close() still leaves a stamp.
@@ -117,6 +119,7 @@ class Warehouse(Cursor):
         from rolap.loading import load
 
         with self._executor.turn():
+            self._scalars.provide()
             return load(self._executor, table, sources, mode=mode, key=key, replace_where=replace_where, **options)
 
     def calendar(self, table: str, start: date | str, end: date | str) -> Loaded:
@@ -150,6 +153,8 @@ class Warehouse(Cursor):
         from rolap.modelling import define
 
         with self._executor.turn():
+            if model is not None:
+                self._scalars.provide_for_model(Path(model))
             return define(self._executor.planner.state, None if model is None else Path(model))
 
     def materialize(
@@ -176,6 +181,7 @@ class Warehouse(Cursor):
 
         order = Order(cube, _listed(by), _listed(measures), name, workload, budget, full, dry_run)
         with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
+            self._scalars.provide(*order.measures or (), anyway=workload is not None)
             return materialize(self._executor.planner.state, order, progress)
 
     def index(self, cube: str | None = None, *, order: RowOrder = "peano", progress: Progress = silent) -> Indexed:
@@ -196,6 +202,7 @@ class Warehouse(Cursor):
         With `spark`, as in `materialize`, Parquet files are scanned there.
         """
         with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
+            self._scalars.provide()
             state = self._executor.planner.state
             aggregates = [materializing.require(state, name) for name in names] or state.aggregates
             return materializing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)
@@ -211,11 +218,13 @@ class Warehouse(Cursor):
     def status(self) -> Status:
         """The cubes, each aggregate and index with its freshness and use, and the costliest queries that missed."""
         with self._executor.turn():
+            self._scalars.provide()
             return self._executor.consistently(inspection.status)
 
     def verify(self, progress: Progress = silent) -> Verified:
         """Compute every aggregate again from the base tables, read every index back, and compare."""
         with self._executor.turn():
+            self._scalars.provide()
             return self._executor.consistently(lambda state: inspection.verify(state, progress))
 
     @contextmanager
@@ -268,6 +277,7 @@ class Warehouse(Cursor):
         return run_command(self._executor, text, parameters, route) or self._executor.run(text, parameters, route)
 
     def _provide_metadata(self, text: Text) -> None:
+        self._scalars.provide_for(text)
         if inspection.mentions_metadata(text.sql):
             inspection.create_metadata_views(self._executor.planner.state, {token.name for token in text.tokens})
 

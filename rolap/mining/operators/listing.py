@@ -2,19 +2,26 @@
 
 import pyarrow as pa
 
+from rolap.mining.fuzzy import SCALARS
 from rolap.mining.registry import operator, operators
 
 
 @operator()
 def rolap_functions() -> pa.Table:
-    """Every table function that rolap adds: its `name`, `signature`, `summary` and whole `description`."""
+    """Every function that rolap adds: its `name`, `signature`, `summary`, whole `description` and `kind`.
+
+    The kind is 'table' or 'scalar'.
+    """
+    functions = [(name, found.signature, found.manual, "table") for name, found in operators().items()]
+    functions += [(name, found.signature, found.summary, "scalar") for name, found in SCALARS.items()]
     rows = [
         {
             "name": name,
-            "signature": found.signature,
-            "summary": " ".join(found.manual.partition("\n\n")[0].split()),
-            "description": found.manual,
+            "signature": signature,
+            "summary": " ".join(manual.partition("\n\n")[0].split()),
+            "description": manual,
+            "kind": kind,
         }
-        for name, found in sorted(operators().items())
+        for name, signature, manual, kind in sorted(functions)
     ]
     return pa.Table.from_pylist(rows)
