@@ -60,6 +60,12 @@ def test_anything_else_is(twin: Twin, condition: str) -> None:
     assert SKIPS not in str(twin.check(f"{TOTAL} WHERE {condition}", route="auto"))
 
 
+def test_another_tables_column_is_not_taken_for_the_facts(twin: Twin) -> None:
+    joined = f"{TOTAL} JOIN (VALUES (1, 5)) AS other(shop_id, id) USING (shop_id)"
+    assert SKIPS not in str(twin.check(f"{joined} WHERE other.id = 5", route="auto"))
+    assert SKIPS in str(twin.check(f"{joined} WHERE sales.id = 5", route="auto"))
+
+
 def test_each_statement_is_judged_by_its_own_parameters(twin: Twin) -> None:
     plans = (twin.check(f"{TOTAL} WHERE id < ?", [most], route="auto") for most in (5, 900_000, 7))
     assert [SKIPS in str(plan) for plan in plans] == [True, False, True]

@@ -43,13 +43,15 @@ def glance(current: Current, text: Text, parameters: Mapping[str, Any], state: S
     is_filtered = "where" in folded
     if not (any(name in folded for name in sorted_by) if is_filtered else not state.aggregates):
         return
-    if "\0" in folded or not _is_one_block([token.name for token in tokens], current.index.fact.name):
+    names = _names_of_fact([token.name for token in tokens], current.index.fact.name)
+    if not names or "\0" in folded or not keep(state, (current, "named"), _is_found_by_name, current, state):
         return
-    if not is_filtered:
-        if _is_plain_total(tokens):
-            check_worth_planning(text.shape, None)
-    elif (share := _share_read(current, sorted_by, _comparisons(tokens, parameters))) <= LARGEST_SHARE_AT_A_GLANCE:
-        check_worth_planning(text.shape, share * current.index.rows + current.pending)
+    if is_filtered:
+        share = _share_read(current, sorted_by, _comparisons(tokens, names, parameters))
+        if share <= LARGEST_SHARE_AT_A_GLANCE:
+            check_worth_planning(text.shape, share * current.index.rows + current.pending)
+    elif _is_plain_total(tokens):
+        check_worth_planning(text.shape, None)
 
 
 def _share_read(current: Current, sorted_by: Mapping[str, int], comparisons: Iterable[_Comparison]) -> float:
@@ -78,11 +80,20 @@ def _sorted_columns(current: Current, state: State) -> dict[str, int]:
     return found
 
 
-def _is_one_block(words: list[str], fact: str) -> bool:
+def _is_found_by_name(current: Current, state: State) -> bool:
+    catalog, fact = state.session.catalog, current.index.fact
+    return catalog.table_name(catalog.resolve([fact.name])) == fact
+
+
+def _names_of_fact(words: list[str], fact: str) -> list[str]:
+    """The fact table's name and what may be its alias. None unless the query is one block that reads it once."""
+    if words[0] not in ("select", "from") or words.count("select") > 1 or not _NESTING.isdisjoint(words):
+        return []
     name = fold(fact)
     mentions = [at for at, word in enumerate(words) if word == name and words[at + 1 : at + 2] != ["."]]
-    is_simple = words[0] in ("select", "from") and words.count("select") <= 1 and _NESTING.isdisjoint(words)
-    return is_simple and len(mentions) == 1
+    if len(mentions) != 1 or words[mentions[0] - 1] not in ("from", "join", ","):
+        return []
+    return [word for word in words[mentions[0] : mentions[0] + 3] if word != "as"][:2]
 
 
 def _is_plain_total(tokens: Sequence[Token]) -> bool:
@@ -94,8 +105,10 @@ def _is_plain_total(tokens: Sequence[Token]) -> bool:
     return are_plain and rest in ([], ["group", "by", "all"])
 
 
-def _comparisons(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[_Comparison]:
-    """The conjuncts of WHERE that compare a column with constants."""
+def _comparisons(tokens: Sequence[Token], fact: list[str], parameters: Mapping[str, Any]) -> Iterator[_Comparison]:
+    """The conjuncts of WHERE that compare a column with constants, unless it is plainly another table's."""
+    marks = (token.start for token in tokens if token.text == "?")
+    numbers = {start: str(number) for number, start in enumerate(marks, 1)} if parameters else {}
     condition = tokens[(find(tokens, "where") or len(tokens)) + 1 :]
     condition = condition[: find(condition, *_AFTER_WHERE)]
     if find(condition, "or", "case") is not None:
@@ -104,20 +117,20 @@ def _comparisons(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iter
     for part in parts:
         if find(part, "between") is not None:
             part = [*part, *next(parts, ())]
-        while len(part) > 2 and part[1].text == ".":
+        if len(part) > 2 and part[1].text == "." and part[0].name in fact:
             part = part[2:]
         if len(part) > 2:
             with suppress(LookupError):
-                yield part[0].name, part[1].word, list(_constants(part[1:], tokens, parameters))
+                yield part[0].name, part[1].word, list(_constants(part[1:], numbers, parameters))
 
 
-def _constants(operation: Sequence[Token], tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Iterator[Any]:
-    """What follows an operator. Raises LookupError if there is more to that than constants."""
+def _constants(operation: Sequence[Token], numbers: Mapping[int, str], parameters: Mapping[str, Any]) -> Iterator[Any]:
+    """What follows an operator. `numbers` are the question marks'. Raises LookupError if it is not just constants."""
     for before, token in pairwise(operation):
         if before.text == "$":
             yield parameters[token.name]
         elif token.text == "?":
-            yield parameters[str(sum(other.text == "?" and other.start <= token.start for other in tokens))]
+            yield parameters[numbers[token.start]]
         elif token.is_literal:
             yield token.spelling
         elif token.word not in _AROUND_CONSTANTS:

@@ -124,7 +124,7 @@ def _stored(arrays: Mapping[str, Words], at: int, rows: int) -> Stored:
     nodes = count_nodes(rows)  # the kernels take these sizes on trust
     if (codes.packed.size, len(codes.bounds), len(codes.nodes)) != (nodes * FAN_OUT * width + 1, nodes, nodes):
         raise ValueError("The arrays don't fit together.")
-    return Stored(codes, zones, sample)
+    return Stored(codes, zones.copy(), sample)  # the zones are read without checking that the file is still whole
 
 
 def _order(index: Index, columns: Codes) -> Integers | None:
