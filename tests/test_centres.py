@@ -143,12 +143,14 @@ def test_pam_makes_the_textbooks_choices(db, count, k, axes):
     assert sorted(medoids_of(db, points, k=k)) == sorted(textbook_pam(cdist(points, points), k))
 
 
-def test_a_wild_value_does_not_drown_the_others(db):
-    points = np.random.default_rng(4).normal(size=(200, 2))
-    found = medoids_of(db, np.append(points, [[1e18, 0]], axis=0), k=5)
-    costs = [cdist(points, points[medoids]).min(axis=1).sum() for medoids in (found[:-1], medoids_of(db, points, k=4))]
-    assert found[-1] == 200
-    assert costs[0] < 1.03 * costs[1]
+@pytest.mark.parametrize("seed", range(4))
+def test_wild_values_do_not_drown_the_others(db, seed):
+    points = np.random.default_rng(seed).normal(size=(200, 2))
+    *tame, wild = medoids_of(db, np.append(points, [[1e18, 0], [1e18, 1]], axis=0), k=5)
+    matrix = cdist(points, points)
+    best = min(matrix[[*kept, new]].min(axis=0).sum() for kept in combinations(tame, 3) for new in range(200))
+    assert wild >= 200
+    assert matrix[tame].min(axis=0).sum() == pytest.approx(best)
 
 
 @pytest.mark.parametrize("method", ["clara", "clarans"])

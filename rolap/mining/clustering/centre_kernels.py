@@ -7,10 +7,10 @@ import numpy as np
 from rolap.mining.clustering.distance_kernels import AXES, POINTS, RULE, RUN, measure_run
 from rolap.ptree.bits import kernel, reads, writes
 
-_LABELS, _NUMBERS = reads("int32"), reads("float64")
+_LABELS, _NUMBERS, _TABLE = reads("int32"), reads("float64"), reads("float64", 2)
 
 
-@kernel(POINTS, _NUMBERS, "int64", _LABELS, _LABELS, reads("float64", 2), writes("float64", 3))
+@kernel(POINTS, _NUMBERS, "int64", _LABELS, _LABELS, _TABLE, writes("float64", 3))
 def move_points(points: Any, weights: Any, first: int, old: Any, new: Any, rounders: Any, sums: Any) -> float:
     """Take the points from `first` on out of their old clusters' sums and into the new. Returns the weight moved.
 
@@ -36,23 +36,36 @@ def move_points(points: Any, weights: Any, first: int, old: Any, new: Any, round
     return total
 
 
-@kernel(
-    POINTS, POINTS, "int64", "int64", RULE, AXES, reads("float64", 2), reads("float64", 2), writes("float64", 2)
-)  # fmt: skip
+@kernel(POINTS, POINTS, _TABLE, RULE, AXES, reads("int64"), _TABLE, _TABLE, writes("float64", 2), "int64", "int64")
 def reprice_swaps(
-    points: Any, candidates: Any, first: int, last: int, rule: Any, axes: Any, old: Any, new: Any, costs: Any
+    points: Any,
+    candidates: Any,
+    matrix: Any,
+    rule: Any,
+    axes: Any,
+    changed: Any,
+    old: Any,
+    new: Any,
+    costs: Any,
+    first: int,
+    last: int,
 ) -> None:
-    """Change what the points add to the costs of some candidates, now that their nearest medoids are others.
+    """Change what some points add to the costs of some candidates, now that their nearest medoids are others.
 
     `old` and `new` hold for each point its medoid, the distance to it, and the distance to the second nearest. The
     last row of `costs` is the total distance with a candidate added. Row m is what dropping medoid m then adds to it.
+    Distances are measured anew unless `matrix` has them.
     """
     spare, run = np.empty(RUN), np.empty(RUN)
     for start in range(first, last, RUN):
         stop = min(start + RUN, last)
         gaps, added = run[: stop - start], costs[-1, start:stop]
-        for point in range(points.shape[1]):
-            measure_run(points, point, candidates, start, rule, axes, gaps, spare)
+        for point in changed:
+            if len(matrix):
+                for at, gap in enumerate(matrix[point, start:stop]):
+                    gaps[at] = gap
+            else:
+                measure_run(points, point, candidates, start, rule, axes, gaps, spare)
             for ranks, sign in ((old, -1.0), (new, 1.0)):
                 dropped = costs[int(ranks[point, 0]), start:stop]
                 least, second = ranks[point, 1], ranks[point, 2]

@@ -21,7 +21,7 @@ def pairwise(measure: Measure, points: np.ndarray, others: np.ndarray, progress:
     def fill(first: int, last: int) -> None:
         measure_rows(ones, rest, first, last, False, *arguments, out[first:last].reshape(-1))
 
-    in_pieces(fill, len(points), _PIECE // max(others.size, 1), progress)
+    in_pieces(fill, len(points), _rows_at_once(others), progress)
     return out
 
 
@@ -33,7 +33,7 @@ def condensed(measure: Measure, points: np.ndarray, progress: Progress = silent)
     def fill(first: int, last: int) -> None:
         measure_rows(ones, ones, first, last, True, *arguments, out[first * (2 * count - first - 1) // 2 :])
 
-    in_pieces(fill, count, _PIECE // max(points.size, 1), progress)
+    in_pieces(fill, count, _rows_at_once(points), progress)
     return out
 
 
@@ -76,3 +76,8 @@ def in_pieces(
         results.append(result)
         progress(step, len(results) / len(pieces))
     return results
+
+
+def _rows_at_once(others: np.ndarray) -> int:
+    """Enough to be worth bringing the others into the cache."""
+    return max(_PIECE // max(others.size, 1), 16)

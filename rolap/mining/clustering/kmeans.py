@@ -62,7 +62,7 @@ def _rounds(
     k, points = len(centres), transposed(cloud.points)
     labels, distances, sums = np.full(len(cloud), -1, np.int32), np.empty(len(cloud)), averager.no_sums(k)
     few = tolerance * (averager.weights.sum() or len(cloud))
-    piece = max(min(_PIECE // centres.size, 1 << 16), RUN)
+    piece = max(min(_PIECE // centres.size, 1 << 16), RUN, 16 * k)  # each piece returns sums for all k
     rule, axes = rule_and_axes(cloud.measure, cloud.points[: len(cloud) * cloud.has_gaps], centres)
 
     def assign(first: int, last: int) -> tuple[float, np.ndarray]:

@@ -2,8 +2,12 @@
 
 PAM makes the choices that the original does, but keeps the cost of every possible swap, split as in Schubert and
 Rousseeuw's FastPAM. A change of medoids then reprices only the points whose two nearest have changed, which is about
-4 in k of them, and no matrix of distances is needed.
+4 in k of them. All of PAM comes to a dozen passes over the pairs, so it can do without a matrix of distances.
+
+The "ranks" of the points are a row for each: its nearest medoid, the distance to it, and that to the second nearest.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -14,41 +18,43 @@ from rolap.mining.clustering.distances import in_pieces, nearest, pairwise, rule
 from rolap.mining.clustering.means import total
 from rolap.mining.clustering.sampling import sample
 from rolap.mining.threads import spans
-from rolap.progress import Progress
+from rolap.progress import Progress, silent
 
-_PIECE = 8_000_000  # pairs, or their coordinates, in one call of a kernel
+_PIECE = 4_000_000  # pairs measured at once
 _NOISE = 1e-12  # a smaller share of the cost is no gain
-_MOST_FALL = 1e4  # once the cost has fallen so many times over, the running sums have lost too many digits
+_MOST_FALL, _MOST_ERROR = 1e4, 1e-8
+_MATRIX_ROWS, _MANY_AXES = 12_000, 16
+_NO_MATRIX = np.zeros((0, 0))
 
 
 def pam(cloud: Cloud, k: int, progress: Progress) -> np.ndarray:
     """BUILD adds the point that lowers the total distance most, k times. SWAP makes the best swap while one gains."""
-    medoids, ranks = np.zeros(0, int), _unranked(len(cloud), np.inf)
-    costs, priced, priced_at = np.zeros((k + 1, len(cloud))), _unranked(len(cloud), 0), np.inf
+    matrix, highest = _matrix(cloud, progress), np.inf
+    medoids, ranks = np.zeros(0, int), np.tile([0, np.inf, np.inf], (len(cloud), 1))
     while (cost := ranks[:, 1].sum()) > 0:
-        step = "Swapping medoids" if len(medoids) == k else f"Choosing medoid {len(medoids) + 1}"
-        if cost * _MOST_FALL < priced_at:
-            costs[:], priced, priced_at = 0, _unranked(len(cloud), 0), cost
-        changed = np.flatnonzero((priced != ranks).any(axis=1))
-        _reprice(cloud.take(changed), cloud.points, priced[changed], ranks[changed], costs, step, progress)
-        priced = ranks
+        # Wild values that have passed through the running sums leave errors there. The remedy is to start them anew.
+        if is_new := highest == np.inf or cost * _MOST_FALL < highest:
+            swaps, highest = _Swaps(cloud, cloud.points, k, matrix), cost
+        swaps.reprice(ranks, "Swapping medoids" if len(medoids) == k else f"Medoid {len(medoids) + 1}", progress)
         if len(medoids) < k:
-            costs[-1, medoids] = np.inf
-            medoids = np.append(medoids, costs[-1].argmin())
+            medoids = np.append(medoids, np.where(ranks[:, 1] > 0, swaps.costs[-1], np.inf).argmin())
             ranks = _reranked(cloud, medoids, ranks, medoids[-1:])
-        elif swapped := _best_swap(cloud, medoids, ranks, np.arange(len(cloud)), costs):
+            continue
+        dropped, point = swaps.best()
+        if swapped := _after_swap(cloud, medoids, ranks, dropped, point):
             medoids, ranks = swapped
-        else:
+        elif is_new or swaps.costs[[dropped, -1], point].sum() > cost * (1 - _MOST_ERROR):
             break
+        else:  # the sums promised a gain that is not there
+            highest = np.inf
     return medoids
 
 
 def clara(cloud: Cloud, k: int, samples: int, size: int, seed: int, progress: Progress) -> np.ndarray:
     """PAM on samples, each with the best medoids so far. The best are those nearest to all the points."""
-    samples = samples if len(cloud) > size else 1
     random, best, least = np.random.default_rng(seed), np.zeros(0, int), np.inf
     pool = sample(cloud.points, samples * size, random, progress)
-    for _ in range(samples):
+    for _ in range(samples if len(cloud) > size else 1):
         drawn = np.concatenate([best, random.choice(pool, min(size - len(best), len(pool)), replace=False)])
         medoids = drawn[pam(cloud.take(drawn), k, progress)]
         if (cost := total(nearest(cloud.measure, cloud.points, cloud.points[medoids], progress)[1])) < least:
@@ -61,66 +67,70 @@ def clarans(cloud: Cloud, k: int, searches: int, size: int, seed: int, progress:
     random, best, least = np.random.default_rng(seed), np.zeros(0, int), np.inf
     for search in range(searches):
         medoids = random.choice(len(cloud), k, replace=False)
-        swapped: tuple[np.ndarray, np.ndarray] | None = medoids, _ranks(cloud, cloud.points, medoids, progress)
-        while swapped:
-            medoids, ranks = swapped
+        ranks = _ranks(cloud, cloud.points, medoids, progress)
+        while True:
             tried = random.choice(len(cloud), min(size, len(cloud)), replace=False)
-            costs = np.zeros((k + 1, len(tried)))
-            _reprice(
-                cloud, cloud.points[tried], _unranked(len(cloud), 0), ranks, costs, f"Search {search + 1}", progress
-            )
-            swapped = _best_swap(cloud, medoids, ranks, tried, costs)
+            swaps = _Swaps(cloud, cloud.points[tried], k, _NO_MATRIX)
+            swaps.reprice(ranks, f"Search {search + 1}", progress)
+            dropped, candidate = swaps.best()
+            if not (swapped := _after_swap(cloud, medoids, ranks, dropped, tried[candidate])):
+                break
+            medoids, ranks = swapped
         if (cost := ranks[:, 1].sum()) < least:
             best, least = medoids, cost
     return best
 
 
-def _best_swap(
-    cloud: Cloud, medoids: np.ndarray, ranks: np.ndarray, candidates: np.ndarray, costs: np.ndarray
+class _Swaps:
+    """The total distance after swapping any medoid for any candidate."""
+
+    def __init__(self, cloud: Cloud, candidates: np.ndarray, k: int, matrix: np.ndarray) -> None:
+        self.costs = np.zeros((k + 1, len(candidates)))
+        self._ranks = np.zeros((len(cloud), 3))  # these add nothing to any cost
+        rule = rule_and_axes(cloud.measure, cloud.points)
+        self._reprice = partial(reprice_swaps, transposed(cloud.points), transposed(candidates), matrix, *rule)
+
+    def reprice(self, ranks: np.ndarray, step: str, progress: Progress) -> None:
+        changed, candidates = np.flatnonzero((ranks != self._ranks).any(axis=1)), self.costs.shape[1]
+        for start, stop in spans(len(changed), 1 << 15):
+            work = partial(self._reprice, changed[start:stop], self._ranks, ranks, self.costs)
+            size = RUN * max(_PIECE // 4 // RUN // (stop - start), 1) if candidates > RUN else RUN // 4
+            in_pieces(work, candidates, size, progress, step)
+        self._ranks = ranks
+
+    def best(self) -> tuple[int, int]:
+        """The medoid and the candidate."""
+        candidate = (self.costs[:-1].min(axis=0) + self.costs[-1]).argmin()
+        return self.costs[:-1, candidate].argmin(), candidate
+
+
+def _matrix(cloud: Cloud, progress: Progress) -> np.ndarray:
+    """All the distances, if there is room, and measuring one takes longer than fetching it."""
+    is_slow = len(cloud.measure.axes) * (1 if cloud.is_plain else 3) > _MANY_AXES
+    if len(cloud) <= _MATRIX_ROWS and (is_slow or cloud.measure.order not in (1, 2, np.inf)):
+        return pairwise(cloud.measure, cloud.points, cloud.points, progress)
+    return _NO_MATRIX
+
+
+def _after_swap(
+    cloud: Cloud, medoids: np.ndarray, ranks: np.ndarray, dropped: int, point: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The medoids and ranks after it, if it gains."""
-    candidate = (costs[:-1].min(axis=0) + costs[-1]).argmin()
-    dropped, swapped = costs[:-1, candidate].argmin(), medoids.copy()
-    swapped[dropped] = candidates[candidate]
-    after = _reranked(cloud, swapped, ranks, np.array([medoids[dropped], swapped[dropped]]))
+    """The medoids and the ranks, if the swap gains."""
+    swapped = medoids.copy()
+    swapped[dropped] = point
+    after = _reranked(cloud, swapped, ranks, np.array([medoids[dropped], point]))
     return (swapped, after) if after[:, 1].sum() < ranks[:, 1].sum() * (1 - _NOISE) else None
-
-
-def _reprice(
-    cloud: Cloud,
-    candidates: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
-    costs: np.ndarray,
-    step: str,
-    progress: Progress,
-) -> None:
-    rule, others = rule_and_axes(cloud.measure, cloud.points, candidates), transposed(candidates)
-    width = RUN if len(candidates) > RUN else RUN // 4
-    for start, stop in spans(len(cloud), max(_PIECE * 8 // (RUN * len(others)), 1)):
-        part = transposed(cloud.points[start:stop]), others
-
-        def work(first: int, last: int, part: tuple = part, rows: slice = slice(start, stop)) -> None:
-            reprice_swaps(*part, first, last, *rule, old[rows], new[rows], costs)
-
-        in_pieces(work, len(candidates), max(width, _PIECE // 8 // (stop - start) // RUN * RUN), progress, step)
-
-
-def _unranked(count: int, distance: float) -> np.ndarray:
-    """Ranks before there are medoids. At a distance of 0 they add nothing to any cost."""
-    return np.tile([0.0, distance, distance], (count, 1))
 
 
 def _reranked(cloud: Cloud, medoids: np.ndarray, ranks: np.ndarray, moved: np.ndarray) -> np.ndarray:
     """The ranks after some points have become medoids or ceased to be."""
     touched = np.flatnonzero(pairwise(cloud.measure, cloud.points[moved], cloud.points).min(axis=0) <= ranks[:, 2])
     ranks = ranks.copy()
-    ranks[touched] = _ranks(cloud, cloud.take(touched).points, medoids, lambda *_: None)
+    ranks[touched] = _ranks(cloud, cloud.take(touched).points, medoids, silent)
     return ranks
 
 
 def _ranks(cloud: Cloud, points: np.ndarray, medoids: np.ndarray, progress: Progress) -> np.ndarray:
-    """For each point its nearest medoid, the distance to it, and the distance to the second nearest."""
     ranks = np.empty((len(points), 3))
     for first, last in spans(len(points), _PIECE // len(medoids)):
         progress("Finding the nearest medoids", first / len(points))
