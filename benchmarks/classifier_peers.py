@@ -8,13 +8,13 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Perceptron
+from sklearn.linear_model import LogisticRegression, Perceptron
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 
@@ -42,17 +42,16 @@ class MixedNaiveBayes(BaseEstimator):
 
 _TREE = Peer("DecisionTreeClassifier", lambda: DecisionTreeClassifier(random_state=0))
 _BAYES = Peer("GaussianNB with MultinomialNB", MixedNaiveBayes)
-_NEIGHBOURS = Peer("KNeighborsClassifier", KNeighborsClassifier)
 
 PEERS = {
     "decision_tree": _TREE,
     "genetic_rules": _TREE,
-    "kernel_density": _NEIGHBOURS,
-    "knn": _NEIGHBOURS,
+    "kernel_density": Peer("KNeighborsClassifier, by distance", lambda: KNeighborsClassifier(weights="distance")),
+    "knn": Peer("KNeighborsClassifier", KNeighborsClassifier),
     "lazy_rules": _TREE,
     "naive_bayes": _BAYES,
     "neural_network": Peer("MLPClassifier", lambda: MLPClassifier(random_state=0)),
-    "pattern_classifier": Peer("LinearSVC", lambda: LinearSVC(random_state=0)),
+    "pattern_classifier": Peer("LogisticRegression", lambda: LogisticRegression(max_iter=1000)),
     "pattern_tree": _TREE,
     "perceptron": Peer("Perceptron", Perceptron),
     "semi_naive_bayes": _BAYES,

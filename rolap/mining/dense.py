@@ -5,10 +5,13 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from rolap.errors import MiningError
+from rolap.mining.conditions import among, is_null
 from rolap.mining.features import Encoded, Feature
 
 MOST_INDICATORS = 100
 """A category has a column for each of its commonest values, up to this many. The others have none."""
+MOST_CELLS = 500_000_000
 
 NUMBER, IS_NULL = -1, -2
 
@@ -29,7 +32,7 @@ class Dense:
         for at, (feature, column) in enumerate(zip(features, columns, strict=True)):
             if feature.is_number:
                 known = np.sort(column[~np.isnan(column)])  # so that no sum depends on the order of the rows
-                made.append((at, NUMBER, known.mean(), known.std() or 1) if len(known) else (at, NUMBER, 0, 1))
+                made.append((at, NUMBER, *centre_and_spread(known)))
                 made += [(at, IS_NULL, 0, 1)] * (0 < len(known) < len(column))
             else:
                 counts = np.bincount(column, minlength=feature.codes)
@@ -47,7 +50,19 @@ class Dense:
         """For a model to keep among its own arrays."""
         return {f"dense_{field.name}": getattr(self, field.name) for field in fields(self)}
 
+    def names(self, features: Sequence[Feature]) -> list[str]:
+        """A number's own name, and an indicator's condition."""
+        return [
+            feature.name if code == NUMBER else is_null(feature) if code == IS_NULL else among(feature, [code])
+            for feature, code in zip((features[source] for source in self.sources), self.codes, strict=True)
+        ]
+
     def matrix(self, columns: Encoded) -> np.ndarray:
+        if len(columns[0]) * len(self.sources) > MOST_CELLS:
+            raise MiningError(
+                f"{len(columns[0]):,} rows of {len(self.sources):,} numbers and category values are more than the limit"
+                f" of {MOST_CELLS:,} in all. Take fewer rows with USING SAMPLE, or fewer columns with exclude."
+            )
         matrix = np.empty((len(columns[0]), len(self.sources)), order="F")
         for at, (source, code) in enumerate(zip(self.sources, self.codes, strict=True)):
             column = columns[source]
@@ -56,3 +71,10 @@ class Dense:
             else:
                 matrix[:, at] = np.isnan(column) if code == IS_NULL else column == code
         return matrix
+
+
+def centre_and_spread(ordered: np.ndarray) -> tuple[float, float]:
+    if not len(ordered) or ordered[0] == ordered[-1]:  # rounding can give equal numbers a deviation
+        return ordered[0] if len(ordered) else 0, 1
+    unit = np.ldexp(0.5, np.frexp(max(-ordered[0], ordered[-1]))[1])  # so that no square overflows or vanishes
+    return (ordered / unit).mean() * unit, (ordered / unit).std() * unit

@@ -62,6 +62,11 @@ class Examples:
     def classes(self) -> int:
         return len(self.target.categories)
 
+    @property
+    def relative_weights(self) -> np.ndarray:
+        """The classes' weights, scaled so that the mean row weighs 1."""
+        return self.class_weights / float(self.class_weights @ np.bincount(self.labels) / len(self.labels))
+
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(self, columns=[column[rows] for column in self.columns], labels=self.labels[rows])
 
@@ -99,7 +104,7 @@ def _check_classes(target: Feature, labels: np.ndarray) -> None:
     if len(target.categories) > MOST_CLASSES:
         raise MiningError(
             f"{target.name} has {len(target.categories):,} values, and the limit is {MOST_CLASSES:,} classes."
-            " Bin it with discretize, or predict the number itself with svm."
+            " Bin it with discretize, or predict the number itself with svm and regression := true."
         )
 
 

@@ -22,7 +22,7 @@ MOST_COUNTS = 100_000_000
 
 _CRITERIA = {"gain": GAIN, "gain_ratio": GAIN_RATIO, "gini": GINI}
 _WORTH_THREADS = 20_000  # rows
-_GAMBLING_DEPTH = 12
+_GAMBLING_DEPTH = 32  # without a limit, a pattern as fine as odd and even would be peeled off row by row
 
 
 @dataclass(frozen=True)

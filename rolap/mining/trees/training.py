@@ -17,8 +17,7 @@ from rolap.progress import Progress, silent
 
 def train(examples: Examples, limits: Limits, confidence: float | None, progress: Progress) -> Tree:
     """With no `confidence`, it is not pruned."""
-    # Pruning takes a weight for a number of rows, so the weights must keep the total as it is.
-    weights = examples.class_weights / (examples.class_weights @ np.bincount(examples.labels) / len(examples.labels))
+    weights = examples.relative_weights  # since pruning takes a weight for a number of rows
     growth = grow(examples, weights, limits, progress)
     if confidence:
         growth = _with_only(surviving_splits(growth, weights, confidence), growth)
