@@ -1,0 +1,1 @@
+"""Classifiers whose features are frequent patterns: a few tests that a row passes together."""
