@@ -16,6 +16,7 @@ from rolap.tokens import tokenize
 
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "with_"}
 _UNSUPPORTED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Comprehension, exp.Window, exp.Unnest)
+_MOST_GROWTH = 2000  # nodes
 _EXPANDING = ("columns", "unnest", "unlist")
 _NAMING_FIELDS = {"alias": 0, "struct_pack": 0, "union_value": 0, "struct_insert": 1, "struct_update": 1}
 
@@ -105,6 +106,9 @@ class Scope:
                     raise Refusal(f"{render(copy)} makes several rows of one; apply it after aggregating")
                 respell(copy)
         resolved: Node = holder.expressions[0].pop()
+        # Columns that each use the one before twice would double it at every step.
+        if sum(1 for _ in resolved.walk()) > _MOST_GROWTH + sum(1 for _ in node.walk()):
+            raise Refusal("an expression is too long once the columns that it is computed from are written out")
         return resolved
 
     def _resolve_column(self, column: exp.Column, original: Node) -> Node:

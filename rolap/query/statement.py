@@ -100,10 +100,9 @@ class Statement:
     def _open_slots(self, literals: list[Token]) -> None:
         """Turn the literals that WHERE compares with into slots, so that the plan serves other constants too."""
         numbers = {token.start: number for number, token in enumerate(literals)}
-        for literal in list(self.tree.find_all(exp.Literal)):
-            number = numbers.get(literal.meta_get("start"))
-            if number is not None and _is_compared_in_where(literal):
-                literal.replace(Slot(this=str(number)))
+        for literal in [literal for where in self.tree.find_all(exp.Where) for literal in _compared_literals(where)]:
+            if (number := numbers.get(literal.meta_get("start"))) is not None:
+                _swap(literal, Slot(this=str(number)))
                 self.binder.open_slots.add(str(number))
 
     def _open_views(self, tree: Node, inside: Entry | None) -> None:
@@ -211,17 +210,28 @@ def _post_order(node: Node) -> Iterator[Node]:
     yield node
 
 
-def _is_compared_in_where(literal: Node) -> bool:
-    operand = literal.parent if isinstance(literal.parent, exp.Cast | exp.Neg) else literal
-    node = operand.parent.parent if operand and isinstance(operand.parent, exp.Paren) else operand and operand.parent
-    if not isinstance(node, _COMPARISONS):
-        return False
-    while isinstance(node, (exp.Connector, exp.Paren, exp.Not, *_COMPARISONS)):
-        node = node.parent
-    if not (isinstance(node, exp.Where) and isinstance(node.parent, exp.Select)):
-        return False
+def _compared_literals(where: exp.Where) -> Iterator[Node]:
+    node: Node | None = where
     while node:  # in a select list, the text of a subquery is a column's name
         if node.arg_key == "expressions" and isinstance(node.parent, exp.Select):
-            return False
+            return
         node = node.parent
-    return True
+    waiting = [where.this] if isinstance(where.parent, exp.Select) else []
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, (exp.Connector, exp.Paren, exp.Not, *_COMPARISONS)):
+            waiting += node.iter_expressions()
+        for operand in node.iter_expressions() if isinstance(node, _COMPARISONS) else ():
+            operand = operand.this if isinstance(operand, exp.Paren) else operand
+            operand = operand.this if isinstance(operand, exp.Cast | exp.Neg) else operand
+            if isinstance(operand, exp.Literal):
+                yield operand
+
+
+def _swap(old: Node, new: Node) -> None:
+    """sqlglot's own `replace` visits the whole list that a node is in, which a long IN list can't afford."""
+    if old.parent and old.arg_key and old.index is not None:
+        old.parent.args[old.arg_key][old.index] = new
+        new.parent, new.arg_key, new.index = old.parent, old.arg_key, old.index
+    else:
+        old.replace(new)
