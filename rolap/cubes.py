@@ -1,6 +1,6 @@
 """A model's cubes as stars over the warehouse's actual tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -120,11 +120,15 @@ class CubeStar:
                 raise ModelError(f"{key}: {refusal}.") from refusal
         return tuple(dict.fromkeys(calls))
 
-    def query(self, groups: Sequence[Term], calls: Sequence[Call]) -> StarQuery:
-        """A query over all usable joins, whose flags let its aggregate serve queries that make any of them."""
+    def query(self, groups: Sequence[Term], calls: Sequence[Call], without: Collection[Table] = ()) -> StarQuery:
+        """A query over all usable joins, whose flags let its aggregate serve queries that make any of them.
+
+        Those in `without` are made only if a group or a call reads them.
+        """
         terms = [*groups, *(term for call in calls for term in call.terms)]
         needed = [step for term in terms for attribute in term.attributes for step in attribute.table.path]
-        return StarQuery(self.fact, tuple(dict.fromkeys([*self.joins, *needed])), (), tuple(groups), tuple(calls))
+        joins = [join for join in self.joins if join in needed or not any(step in without for step in join.path)]
+        return StarQuery(self.fact, tuple(dict.fromkeys([*joins, *needed])), (), tuple(groups), tuple(calls))
 
     def _calls_of(self, measure: str) -> tuple[Call, ...]:
         """A measure names columns as a level does. A bare name is the fact table's, if it has one."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+import rolap
 from rolap.errors import ModelError
 from rolap.ingest import infer_model
 from rolap.model import model_to_toml, parse_model
@@ -245,3 +246,14 @@ def test_foodmart():
         ("store_country", "store_state", "store_city"),
         ("product_family", "product_department", "product_category", "product_subcategory"),
     }
+
+
+def test_a_calendar_is_known_by_the_key_that_the_facts_use():
+    with rolap.connect() as db:
+        db.sql("""
+            CREATE TABLE date_dim AS SELECT range AS d_date_sk, DATE '2026-01-01' + range::INT AS d_date FROM range(99);
+            CREATE TABLE item AS SELECT range AS i_item_sk, DATE '2026-01-05' AS i_start_date FROM range(50);
+            CREATE TABLE sales AS SELECT range % 99 AS s_sold_date_sk, range % 50 AS s_item_sk, 1.5 AS s_paid
+            FROM range(999)
+        """)
+        assert {link.dimension for link in db.define().model.cubes["sales"].joins} == {"date_dim", "item"}

@@ -208,3 +208,15 @@ def test_advised_on_half_of_mondrians_queries_it_serves_the_other_half(foodmart:
     assert max(built.rows for built in report.aggregates) <= facts / 2
     served = sum(from_aggregates(foodmart.check(sql, route="auto")) for sql in queries[1::2])
     assert served >= 0.85 * len(queries[1::2])
+
+
+def test_a_join_that_many_facts_miss_is_made_only_where_it_is_needed(shop):
+    shop.run("UPDATE sales SET customer_id = NULL WHERE basket_id % 5 = 0")
+    by_region = "SELECT region, sum(sales_amt) FROM sales JOIN market USING (market_id) {} GROUP BY region"
+    shop.db.materialize(workload=[by_region.format("")])
+    shop.check(by_region.format(""), source="aggregate")
+    of_members = by_region.format("JOIN customer USING (customer_id)")
+    shop.check(of_members, source="base")
+    shop.db.drop(all=True)
+    shop.db.materialize(workload=[of_members])
+    shop.check(of_members, source="aggregate")

@@ -19,7 +19,7 @@ from rolap.aggregates.state import State
 from rolap.errors import MaterializeError
 from rolap.query.binder import Binder
 from rolap.query.refusal import Refusal
-from rolap.query.star import Call, StarQuery, Term
+from rolap.query.star import Call, StarQuery, Table, Term, attributes_of
 
 MOST_CUBOIDS = 1024
 
@@ -57,6 +57,7 @@ class Advisor:
         self._fact_rows = state.size(table_name(self._star.fact))
         self._is_heavy: dict[Call, bool] = {}
         self._calls = self._storable(calls)
+        self._leaky: set[Table] = set()
 
     def within_budget(self, workload: Counter[StarQuery], budget: int) -> tuple[list[Proposal], float]:
         """The aggregates to add, largest first, and the expected gain. A workload holds weighted shapes."""
@@ -65,12 +66,15 @@ class Advisor:
         nodes = self._candidates(asked, questions)
         existing = [a for a in self._state.aggregates if a.fact == self._star.fact.source and not a.stale]
         sample = self._sample(nodes)
-        rows = np.array([sample.groups(node) for node in nodes], float)
+        # The flag of a join that many facts miss splits every group, so it is kept only where it may be needed.
+        self._leaky = {j for j in self._star.joins if sample.groups([j.matched.term]) > 1} - _idle_joins(workload)
+        keys = [_stored_keys(self._query(node, self._calls)) for node in nodes]
+        rows = np.array(list(map(sample.groups, keys)), float)
 
         advised = [aggregate for aggregate in existing if aggregate.definition.is_advised]
         most = MOST_CUBOIDS if workload else _MOST_GUESSES - len(advised)
         spent = sum(aggregate.contents.rows for aggregate in advised)
-        sizes = np.array([sample.at_most(node) for node in nodes])
+        sizes = np.array(list(map(sample.at_most, keys)))
         baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
         overhead = 1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES)
         selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead, most)
@@ -89,9 +93,9 @@ class Advisor:
                 if cost == least
             ]
             heavy = {call for question in served for call in question.heavy_calls}
-            keys = _in_order_of_use(nodes[at], [question for question in best if question in asked] or best)
+            groups = _in_order_of_use(nodes[at], [question for question in best if question in asked] or best)
             calls = [call for call, is_heavy in self._is_heavy.items() if not is_heavy or call in heavy]
-            proposals.append(Proposal(self._star.query(keys, calls), int(rows[at]), rank=len(proposals)))
+            proposals.append(Proposal(self._query(groups, calls), int(rows[at]), rank=len(proposals)))
         gain = np.exp(np.average(np.log(max(self._fact_rows, 1) / np.maximum(costs, 1)), weights=weights[0]))
         return self._with_scaffolds(proposals, sample), float(gain)
 
@@ -184,10 +188,12 @@ class Advisor:
             storable += [call] if call in self._is_heavy else []
         return storable
 
+    def _query(self, groups: Node, calls: Sequence[Call]) -> StarQuery:
+        return self._star.query(groups, calls, without=self._leaky)
+
     def _sample(self, nodes: Iterable[Node]) -> Sample:
-        return Sample(
-            self._state.session, [self._star.fact, *self._star.joins], (key for node in nodes for key in node)
-        )
+        terms = [*(key for node in nodes for key in node), *(join.matched.term for join in self._star.joins)]
+        return Sample(self._state.session, [self._star.fact, *self._star.joins], terms)
 
     def _with_scaffolds(self, proposals: list[Proposal], sample: Sample | Ceiling) -> list[Proposal]:
         """Largest first, after any small aggregates that let several be rolled up from one scan of the facts."""
@@ -204,8 +210,18 @@ class Advisor:
                 scans[sizes.index(min(sizes))].append(proposal)
             else:
                 scans.append([proposal])
-        shared = [replace(scan[0].query, groups=_keys(scan)) for scan in scans if len(scan) > 1]
+        shared = [self._query(_keys(scan), scan[0].query.calls) for scan in scans if len(scan) > 1]
         return [*(Proposal(query, sample.groups(query.groups), is_scaffold=True) for query in shared), *proposals]
+
+
+def _idle_joins(workload: Iterable[StarQuery]) -> set[Table]:
+    """Those that some query makes without reading them. They still drop its orphans."""
+    read = {shape: {step for a in attributes_of(shape.terms) for step in a.table.path} for shape in workload}
+    return {join for shape, tables in read.items() for join in shape.joins if join not in tables}
+
+
+def _stored_keys(query: StarQuery) -> Node:
+    return (*query.groups, *(join.matched.term for join in query.joins))
 
 
 def _keys(proposals: Iterable[Proposal]) -> Node:
