@@ -26,7 +26,7 @@ class Scalars:
         self._session = session
         self._are_wanted = False
         self._searched: Catalog | None = None
-        self._followed: set[str] = set()  # the shapes of statements that lead to none in that catalog
+        self._followed: set[int] = set()  # hashes of the shapes of statements that lead to none in that catalog
         self._settled: Functions | None = None
 
     def provide_for(self, text: Text) -> None:
@@ -38,12 +38,12 @@ class Scalars:
             self._settled = None
             return
         self.provide(text.sql)
-        if not self._are_wanted and text.shape not in self._followed:
+        if not self._are_wanted and hash(text.shape) not in self._followed:
             catalog = self._session.catalog
             reach = catalog.reach(text.tokens)
             self.provide(*reach.calls, *(entry.definition for word in reach.words for entry in catalog.named(word)))
             if len(self._followed) < _MOST_SHAPES and "query_table" not in reach.calls:  # its literal names a view
-                self._followed.add(text.shape)
+                self._followed.add(hash(text.shape))
 
     def provide_for_model(self, path: Path) -> None:
         with suppress(OSError, ValueError):  # reading the model will say what is wrong

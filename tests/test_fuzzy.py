@@ -114,6 +114,15 @@ class TestScalars:
             assert ("South", 108) in result.fetchall()
             assert result.sources[0].name == "v"
 
+    def test_a_models_measure_may_use_them(self, tmp_path):
+        (model := tmp_path / "model.toml").write_text('[cubes.f]\nmeasures.many = "sum(fuzzy_triangle(n, 0, 4, 4))"')
+        with rolap.connect(path := tmp_path / "w.duckdb") as db:
+            db.sql("CREATE TABLE f AS FROM range(5) t(n)")
+            db.define(model)
+        with rolap.connect(path) as db:
+            db.materialize(by=["n"])
+            assert value(db, db.cube().to_sql()) == 2.5
+
 
 class TestOperators:
     def test_fuzzify_agrees_with_the_scalars(self, db):

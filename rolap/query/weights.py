@@ -54,7 +54,7 @@ def without_degrees(call: Call) -> tuple[list[Call], list[Term]]:
     """What a sum that is weighted by fuzzy degrees can be put together from: plain calls, and terms over keys."""
     if call.function not in ("sum", "avg", "mean") or call.distinct:
         return [call], []
-    measure, degrees = call.arguments[0], []
+    measure, degrees = call.arguments[0], list[Term]()
     while split := _split(measure, is_degree):
         measure, degrees = split[0], [*degrees, split[1].term]
     return ([], [*degrees, measure]) if is_degree(measure) else ([replace(call, arguments=(measure,))], degrees)

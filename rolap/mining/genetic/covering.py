@@ -24,7 +24,7 @@ def train(
         values[at] = genes[at].bits_of(column)
     genome, random = Genome.of(values, [feature.is_number for feature in features]), np.random.default_rng(seed)
 
-    rules, counts, left = [], [], np.arange(len(labels))
+    rules, counts, left = list[np.ndarray](), list[np.ndarray](), np.arange(len(labels))
     while len(rules) + 1 < max_rules and np.ptp(labels[judged := left[:MOST_JUDGED_ROWS]]):
         judge = Judge(genome, sample := values[:, judged], labels[judged], weights)
         tell = partial(progress, f"Breeding rule {len(rules) + 1}", 1 - len(left) / len(labels))

@@ -107,7 +107,7 @@ def _children(rules: np.ndarray, classes: np.ndarray, breeding: Breeding, random
     mothers, fathers = random.integers(len(rules), size=(_TOURNAMENT, 2, breeding.population)).min(axis=0)
     crosses = (classes[mothers] == classes[fathers]) & (random.random(len(mothers)) < breeding.crossover)
     from_father = random.integers(2, size=(len(mothers), rules.shape[1]), dtype=bool) & crosses[:, None]
-    return np.where(from_father, rules[fathers], rules[mothers])
+    return np.asarray(np.where(from_father, rules[fathers], rules[mothers]))
 
 
 def _mutate(rules: np.ndarray, genome: Genome, rate: float, random: np.random.Generator) -> None:

@@ -66,6 +66,6 @@ def genes_of(features: Sequence[Feature], state: Mapping[str, np.ndarray]) -> li
 def passes(rule: np.ndarray, values: Mapping[int, np.ndarray] | np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Which of these rows a finished rule covers, given each gene's bit for every row."""
     covered = np.ones(len(rows), bool)
-    for at in np.flatnonzero(rule != ANY):
+    for at in np.flatnonzero(rule != ANY).tolist():
         covered &= (rule[at] >> np.arange(64) & 1 > 0)[values[at][rows]]
     return covered
