@@ -43,7 +43,7 @@ class Space:
                 spread = (standardize and (known / largest).std() * largest) or 1
                 origin = known.min() if standardize else min(known.min(), 0)  # if it can, a value keeps its own bits
                 axes.append((at, NUMBER, (known / largest).mean() * largest, spread, origin))
-                extent = max(extent, known.max() / spread - origin / spread)
+                extent = max(extent, float(known.max() / spread) - float(origin / spread))
                 is_whole = is_whole and not (known % 1).any()
             if not len(known) or len(known) < len(column):
                 axes.append((at, IS_NULL, 0, 1, 0))

@@ -99,7 +99,7 @@ def _best_width(find: Finder, state: Mapping[str, np.ndarray], kernel: str, prog
     """Widen the vote while that lowers the squared error of some training rows, each classified by all the others."""
     ends, equal_weights = state["counts"].cumsum(dtype=np.int64), np.ones(len(state["weights"]))
     rows = int(ends[-1])
-    trials = min(rows, 2000, max(200, _TRIAL_VALUES // state["points"].size))
+    trials = min(rows, 1000, max(200, _TRIAL_VALUES // state["points"].size))
     tried = ends.searchsorted(np.arange(trials) * rows // trials, "right")
     points, labels = state["points"][tried], state["labels"][tried]
 
