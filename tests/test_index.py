@@ -118,6 +118,28 @@ def test_comparisons_with_wide_numbers(shared: Twin, seed: int) -> None:
         shared.check(f"SELECT count(*), sum(id) FROM sales WHERE {' AND '.join(tests)}", route="index", source="index")
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_plain_filters_on_levels(shared: Twin, seed: int) -> None:
+    """NumPy takes some of these, and must leave the others to DuckDB."""
+    rng = Random(seed)
+    constants = {
+        "region": ["'r1'", "'r3'", "''", "'R1'", "'r1 '", "'é'", "'r''1'", "E'r\\x31'", "NULL", "$$r2$$"],
+        "banner": ["'red'", "'BLUE'", "'c'"],
+        "month": ["1", "7", "012", "99999999999999999999", "-1", "6.5", "'3'", "NULL"],
+        "qty": ["0", "3", "-2", "2147483648", "2e0"],
+    }
+    forms = [f"{{c}} {sign} {{0}}" for sign in ("=", "<>", "<", "<=", ">", ">=")] + ["{0} < {c}", "NOT {c} < {0}"]
+    forms += ["{c} BETWEEN {0} AND {1}", "{c} NOT BETWEEN {0} AND {1}", "{c} IN ({0}, {1})", "{c} NOT IN ({0}, {1})"]
+    forms += ["({c} < {0} OR ({c} >= {1} AND {c} <> {0}))"]
+    star = "sales LEFT JOIN shop USING (shop_id) JOIN day USING (day)"
+    for _ in range(25):
+        tests = (rng.choice(forms).format(*rng.choices(constants[c], k=2), c=c) for c in rng.sample(list(constants), 2))
+        sql = f"SELECT count(*), sum(id) FROM {star} WHERE {' AND '.join(tests)}"
+        shared.check(sql, route="index", source="index")
+    for params in (["r2", 7], ["r2\0", True], [None, 2**70], ["r2", "7"]):
+        shared.check(f"SELECT count(*) FROM {star} WHERE region >= ? AND month <= ?", params, route="index")
+
+
 def test_a_plan_serves_other_constants(shared: Twin) -> None:
     sql = f"SELECT town, sum(paid) FROM {STAR} WHERE region = ? AND year = ? AND paid > ? GROUP BY 1"
     for params in (["r1", 2024, 5], ["r2", 2025, 80_000.5], ["r2", 1999, None]):

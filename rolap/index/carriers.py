@@ -15,6 +15,8 @@ from rolap.quoting import quote
 Flags = NDArray[np.bool_]
 
 FLOATS = ("FLOAT", "DOUBLE")
+WHOLE_NUMBERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
+"""The integer types that fit in 64 signed bits."""
 DIGITS = 18
 """The decimal digits that always fit in 64 bits."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import duckdb
 import numpy as np
@@ -13,16 +14,17 @@ from rolap.index.bounds import ranges_for
 from rolap.index.carriers import Flags
 from rolap.index.cost import Rival
 from rolap.index.current import Current
+from rolap.index.direct import passing_directly
 from rolap.index.levels import ENTRY, Axis, Labels, Level, identity
 from rolap.index.memory import is_kept, keep, thread_count
 from rolap.index.scan import Grouping, Measure, Scan
 from rolap.index.selection import Selection
 from rolap.query.binder import Binder, fill
+from rolap.query.joins import where
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
 from rolap.store.session import Session
 
-_MOST_ENTRIES_SIDE_BY_SIDE = 20_000
 _NO_ROWS = pa.Table.from_arrays([], [])
 
 
@@ -58,7 +60,7 @@ class StarJoin:
         return f"(SELECT {', '.join(f'NULL AS c{at}' for at in range(width))})"
 
     def prepare(self, state: State, binder: Binder) -> Scan:
-        """Have DuckDB evaluate the filters with one statement's constants. Reads no fact rows. Raises Refusal."""
+        """Evaluate the filters with one statement's constants. Reads no fact rows. Raises Refusal."""
         self.current.check_files()
         ranges, groupings = {}, []
         for at, (filters, constants) in self.comparisons.items():
@@ -99,7 +101,7 @@ class StarJoin:
 
 
 class _Levels:
-    """The level of each arm, and the one statement that evaluates all their filters.
+    """The level of each arm, and the filters on them.
 
     A large level is dear to read. So until it has paid for itself, only the part that passes a statement's filters is.
     """
@@ -111,46 +113,31 @@ class _Levels:
         self.partial = list(put_off.values())
         self.each: list[Level] = []
         self.labels: list[Labels | None] = []
-        self._spans: list[slice] = []  # all the levels' entries are numbered in one series
-        self._tests: dict[str, tuple[int, str]] = {}
-        unfiltered = []
+        self._filters: list[tuple[Term, ...]] = []  # that are still to be evaluated
         for arm, key in zip(arms, keys, strict=True):
             if key in put_off:
-                level, filters = Level(state, replace(arm.axis, attributes=arm.outputs), arm.filters, binder), ""
+                level = Level(state, replace(arm.axis, attributes=arm.outputs), arm.filters, binder)
             else:
                 level = keep(session.catalog, key, Level, state, arm.axis)
-                filters = " AND ".join(term.operand for term in arm.filters)
-            first = self._spans[-1].stop if self._spans else 0
             self.each.append(level)
             self.labels.append(level.labels(session, arm.outputs) if arm.outputs else None)
-            self._spans.append(slice(first, first + level.count + 1))
-            unfiltered += [np.full(level.count, not filters), np.zeros(1, bool)]
-            if filters:
-                rows = f"SELECT * REPLACE ({ENTRY} + {first} AS {ENTRY}) FROM {level.sql}"
-                self._tests[rows] = self._spans[-1].stop, filters
-        self._unfiltered = np.concatenate([np.zeros(0, bool), *unfiltered])
-        self._sql = " UNION ALL ".join(
-            f"SELECT {ENTRY} FROM ({rows}) WHERE {test}" for rows, (_, test) in self._tests.items()
-        )
-        self._uses = 0
+            self._filters.append(() if key in put_off else arm.filters)
 
     def passing(self, binder: Binder) -> list[Flags]:
-        """For each arm, which of its level's entries pass."""
-        passes = self._unfiltered.copy()
-        self._uses += 1
-        if self._uses == 2 and len(self._tests) > 1 and len(passes) <= _MOST_ENTRIES_SIDE_BY_SIDE:
-            self._put_side_by_side(binder.catalog.connection)
-        if self._sql:
-            sql, parameters = fill(self._sql, binder.literals, binder.parameters)
+        """For each arm, which of its level's entries pass. All the levels' entries are numbered in one series."""
+        firsts = list(accumulate((level.count + 1 for level in self.each), initial=0))
+        passes, selects = np.zeros(firsts[-1], bool), []
+        for first, level, filters in zip(firsts, self.each, self._filters, strict=False):
+            found = passing_directly(level, filters, binder) if filters else True
+            if found is None:
+                selects.append(f"SELECT {ENTRY} + {first} FROM {level.sql}{where(term.operand for term in filters)}")
+            else:
+                passes[first : first + level.count] = found
+        if selects:
+            sql, parameters = fill(" UNION ALL ".join(selects), binder.literals, binder.parameters)
             (entries,) = binder.catalog.connection.execute(sql, parameters or None).fetchnumpy().values()
             passes[entries] = True
-        return [passes[span] for span in self._spans]
-
-    def _put_side_by_side(self, connection: duckdb.DuckDBPyConnection) -> None:
-        """Planning is most of the time of so small a statement, and one scan is quicker to plan than several."""
-        self._held = connection.sql(" UNION ALL BY NAME ".join(self._tests)).materialize()
-        cases = " ".join(f"WHEN {ENTRY} < {end} THEN ({test})::BOOLEAN" for end, test in self._tests.values())
-        self._sql = f"SELECT {ENTRY} FROM ({self._held.sql_query()}) WHERE CASE {cases} END"
+        return [passes[first:end] for first, end in pairwise(firsts)]
 
 
 class _Outlet:

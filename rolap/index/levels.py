@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -68,6 +69,7 @@ class Level:
         """With `filters`, and the `binder` that has their constants, it drops the codes that fail them too."""
         session = state.session
         self._labels: dict[tuple[Attribute, ...], Labels] = {}
+        self._values: dict[Attribute, tuple[NDArray[Any], Flags]] = {}
         # With a numbering the dimension is read alone, in half the time that it takes to join the members to it.
         read = [*axis.attributes, *attributes_of(filters)]
         numbering = numbering_of(state, axis.field, axis.joins[0]) if _is_in_one_dimension(axis, read) else None
@@ -118,6 +120,15 @@ class Level:
         if len(starts) * _SHORTEST_RUN > len(self.of_code):
             return None, self.of_code
         return starts.copy(), self.of_code.take(starts[:-1])
+
+    def values(self, connection: duckdb.DuckDBPyConnection, attribute: Attribute) -> tuple[NDArray[Any], Flags]:
+        """Each entry's text or integer, and whether it has one."""
+        if attribute not in self._values:
+            empty, kind = ("", np.object_) if attribute.type == "VARCHAR" else (0, np.int64)
+            rows = sorted(connection.execute(f"SELECT {ENTRY}, {attribute.sql} FROM {self.sql}").fetchall())
+            values = np.array([empty if value is None else value for _, value in rows], kind)
+            self._values[attribute] = values, np.array([value is not None for _, value in rows], bool)
+        return self._values[attribute]
 
     def labels(self, session: Session, attributes: tuple[Attribute, ...]) -> Labels:
         if attributes not in self._labels:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
 from rolap.index import kernels
-from rolap.index.carriers import narrow
+from rolap.index.carriers import WHOLE_NUMBERS, narrow
 from rolap.index.description import CODE, Field
 from rolap.index.encoding import BATCH_ROWS
 from rolap.index.memory import keep
@@ -16,7 +16,6 @@ from rolap.query.star import Attribute, Table
 from rolap.quoting import quote
 from rolap.store.session import Session
 
-_KEY_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
 _MOST_PLACES_PER_MEMBER, _FEW_PLACES = 4, 2**17
 _MOST_ROWS_PER_MEMBER = 2
 
@@ -39,7 +38,7 @@ def numbering_of(state: State, field: Field, join: Table) -> Numbering | None:
     """None unless the join is on one integer whose values lie close together, and much of the dimension has facts."""
     if not field.members or len(field.columns) > 1 or len(join.on) > 1:
         return None
-    if any(column.type not in _KEY_TYPES for column in join.on[0]):
+    if any(column.type not in WHOLE_NUMBERS for column in join.on[0]):
         return None
     if state.size(table_name(join)) > _MOST_ROWS_PER_MEMBER * (field.most + 1):
         return None
