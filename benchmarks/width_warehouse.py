@@ -1,0 +1,68 @@
+"""A day's work on TPC-DS's store sales, for `benchmarks.width`. The peer is plain DuckDB on its own copy."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import duckdb
+
+import rolap
+from benchmarks import tpcds
+from benchmarks.width import Step
+from rolap.quoting import literal
+
+_VIEW = """
+    SELECT d_year, d_moy, s_store_name, i_category, sum(ss_net_paid) AS paid
+    FROM store_sales JOIN date_dim ON ss_sold_date_sk = d_date_sk JOIN store ON ss_store_sk = s_store_sk
+    JOIN item ON ss_item_sk = i_item_sk GROUP BY ALL"""
+_APPEND = "INSERT INTO store_sales FROM store_sales WHERE ss_ticket_number % 1000 = 1"
+_DELETE = "DELETE FROM store_sales WHERE ss_ticket_number % 1000 = 7"
+
+
+def steps(data: Path, folder: Path) -> Iterator[Step]:
+    files, cli = [data / f"{table}.parquet" for table in tpcds.TABLES], str(folder / "cli.duckdb")
+    workload = folder / "workload.sql"
+    workload.write_text(";\n".join(tpcds.queries(2000).values()))
+    with rolap.connect(folder / "ours.duckdb") as db, duckdb.connect(folder / "theirs.duckdb") as duck:
+        duck.execute("SET enable_progress_bar = false")
+
+        def statement(feature: str, sql: str, peer: str | None) -> Iterator[Step]:
+            if peer:
+                yield feature, "Peer", lambda: duck.execute(peer).fetchall()
+            yield feature, "SQL", lambda: db.sql(sql).fetchall()
+            yield feature, "CLI", ["shell", cli, "-c", sql]
+
+        def command(name: str, method: Callable[[], object], *options: str, feature: str = "") -> Iterator[Step]:
+            yield feature or name, "Python", method
+            yield feature or name, "CLI", [name, cli, *options]
+
+        def reports(source: str) -> Iterator[Step]:
+            for (name, sql), seen in zip(tpcds.queries(2001).items(), tpcds.queries(1999).values(), strict=True):
+                duck.execute(seen).fetchall(), db.sql(seen).fetchall()
+                yield from statement(f"{name}, {source}", sql, sql)
+
+        copies = "; ".join(f"CREATE TABLE {file.stem} AS FROM {literal(str(file))}" for file in files)
+        yield "load", "Peer", lambda: duck.execute(copies)
+        yield from command("load", lambda: [db.load(file.stem, file) for file in files], *map(str, files))
+        yield from command("define", db.define)
+        yield from command("index", db.index)
+        yield from reports("with the index")
+        yield from command("drop", lambda: db.drop(all=True), "--all")
+        yield from statement(
+            "CREATE MATERIALIZED VIEW", f"CREATE MATERIALIZED VIEW v AS {_VIEW}", f"CREATE TABLE v AS {_VIEW}"
+        )
+        yield from command("materialize", lambda: db.materialize(workload=workload), "--workload", str(workload))
+        yield from reports("with aggregates")
+
+        view = db.cube().by("item.i_category", "date_dim.d_year").measures("sum_ss_net_profit")
+        navigate = ["shell", cli, "-c", ".by item.i_category, date_dim.d_year"]
+        yield "navigate", "Peer", lambda: duck.execute(view.to_sql()).fetchall()
+        yield "navigate", "Python", lambda: view.run().fetchall()
+        yield "navigate", "CLI", navigate
+        yield "pivot", "Python", lambda: str(view.pivot())
+        yield "pivot", "CLI", [*navigate, "-c", ".pivot"]
+
+        for change, sql in ("append", _APPEND), ("delete", _DELETE):
+            yield from statement(change, sql, sql)
+            yield from command("refresh", db.refresh, feature=f"refresh after the {change}")
+        yield from command("status", db.status)
+        yield from command("verify", db.verify)
