@@ -205,14 +205,32 @@ def test_unreadable_files_fail_no_query_that_duckdb_answers(built: Twin) -> None
     Path("sales/year=2027/half.parquet").write_bytes(b"PAR1")
     with built.db.transaction():
         built.check("SELECT sum(amount) FROM sales WHERE year = 2025", source="base")
-    with pytest.raises(rolap.Error, match=r"half\.parquet"):
-        built.db.refresh()
+    assert "can't be read" in built.db.refresh().failed["totals"]
     Path("sales/year=2027/half.parquet").unlink()
     Path("shop.parquet").rename("away.parquet")
-    assert freshness(built.db) == {"stale"}
+    assert freshness(built.db) == {"stale"} and not built.db.refresh(rebuild=True).ok
     built.check("SELECT sum(amount) FROM sales", source="base")
     Path("away.parquet").rename("shop.parquet")
     built.check(QUERY, source="totals")
+
+
+def test_a_refresh_reads_only_new_files(lake: Twin) -> None:
+    lake.run(f"CREATE OR REPLACE VIEW sales AS FROM '{Path('sales').absolute().as_uri()}/*/*.parquet'")
+    lake.run(f"CREATE MATERIALIZED VIEW totals AS {QUERY}")
+    write(
+        Path("sales/year=2027/c.parquet"), f"SELECT * REPLACE (customer * 9 + quantity AS customer) FROM ({sales(0)})"
+    )
+    write(Path("shop.parquet"), shops(9))
+    # A file:// address is listed as a remote one is, by size and time alone, so this damage goes unseen unless read.
+    file = Path("sales/year=2026/b[1].parquet")
+    old, content = file.stat(), file.read_bytes()
+    for data in (bytes(len(content)), content):
+        file.write_bytes(data)
+        os.utime(file, ns=(old.st_atime_ns, old.st_mtime_ns))
+        report = lake.db.refresh()
+        assert report.ok and not report.rebuilt
+    lake.check(QUERY, source="totals")
+    assert lake.db.verify().ok
 
 
 def test_dimension_files(built: Twin) -> None:

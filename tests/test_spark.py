@@ -141,7 +141,7 @@ def test_build_and_refresh(lake: Twin, spark: Any, jobs: list[list[str]]) -> Non
     lake.check(query, source="all")
     assert db.verify().ok
 
-    write(Path("sales/channel=shop/c.parquet"), sales(1000, shops=9))
+    write(Path("sales/channel=shop/c.parquet"), sales(1000, shops=9).replace("i % 41", "i % 411"))
     assert db.refresh(spark=CLUSTER).merged == ["all"]
     assert jobs == [["a[1].parquet", "b.parquet"], ["c.parquet"]]
     lake.check(query, source="all")

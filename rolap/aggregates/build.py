@@ -130,9 +130,25 @@ def with_set_kinds(aggregate: Aggregate, sizes: Mapping[Partial, int], groups: i
     design = aggregate.design
     partials, bits = list(design.partials), {}
     for partial, values in sizes.items():
-        length = int(values * _BITMAP_HEADROOM) + 64
+        length = _bitmap_length(values)
         if groups * length / 8 <= _BITMAP_BYTES_PER_FACT * facts:
             bits[design.names[partial]] = length
         else:
             partials[partials.index(partial)] = Partial("codes", partial.arguments)
     return replace(aggregate, design=replace(design, partials=tuple(partials)), bits=bits)
+
+
+def with_longer_bitmaps(session: Session, aggregate: Aggregate) -> Aggregate:
+    """Pad the stored bitmaps that their dictionaries have outgrown."""
+    catalog, bits = session.catalog, dict(aggregate.bits)
+    for partial, dictionary in aggregate.dictionaries.items():
+        name, values = aggregate.design.names[partial], session.value(f"SELECT count(*) FROM {catalog.sql(dictionary)}")
+        if values > bits.get(name, values):
+            bits[name] = _bitmap_length(values)
+            padded = f"CAST(rpad(CAST({quote(name)} AS VARCHAR), {bits[name]}, '0') AS BIT)"
+            session.rows(f"UPDATE {catalog.sql(aggregate.table)} SET {quote(name)} = {padded}")
+    return replace(aggregate, bits=bits)
+
+
+def _bitmap_length(values: int) -> int:
+    return int(values * _BITMAP_HEADROOM) + 64

@@ -135,6 +135,8 @@ class _Round:
     def _catch_up(self, aggregate: Aggregate) -> str | None:
         """Bring an aggregate up to date, or say why it takes a rebuild."""
         name, catalog = aggregate.name, self.session.catalog
+        if self._can_wait_for_files(aggregate):
+            return None
         if name in self.work.rebuild and ("rebuild", name) not in self.setbacks:
             return "it is stale; refresh it"
         try:
@@ -160,6 +162,19 @@ class _Round:
         self.fresh.append(aggregate)
         self.parents.append(aggregate)
         return None
+
+    def _can_wait_for_files(self, aggregate: Aggregate) -> bool:
+        """Keep an aggregate whose files can't be read, with their seal, unless its other tables move on without it."""
+        if aggregate.stale or not (reason := self.state.why_unreadable(aggregate)):
+            return False
+        for table in map(table_name, aggregate.design.tables):
+            changes, files = self.state.changes(table), self.session.catalog.files(table)
+            if changes.count if changes else not (files and files.rows is None and table in self.state.seals):
+                return False
+        if aggregate.name in (*self.work.repair, *self.work.rebuild):
+            self.outcome.failed[aggregate.name] = reason
+        self.fresh.append(aggregate)
+        return True
 
     def _rebuild(self, old: Aggregate) -> None:
         try:

@@ -1,7 +1,9 @@
 """Folding an aggregate's pending changes into its table, at a cost that follows the changes."""
 
+from dataclasses import replace
+
 from rolap.aggregates.aggregate import Aggregate
-from rolap.aggregates.build import ROW_GROUP, store, with_contents
+from rolap.aggregates.build import ROW_GROUP, store, with_contents, with_longer_bitmaps
 from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
 from rolap.aggregates.grouping import merge_groups, stored_dictionaries
 from rolap.aggregates.scan import scan_facts
@@ -16,9 +18,9 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     Rows are always merged when they are read, so a group may have several, and an append simply adds its own. Once
     too many have piled up at the end, the table is merged and sorted again from itself.
     """
-    aggregate, catalog = delta.aggregate, session.catalog
-    design, table = aggregate.design, catalog.sql(aggregate.table)
-    added = _compute(session, delta)
+    aggregate = _compute(session, delta)
+    design, table = aggregate.design, session.catalog.sql(aggregate.table)
+    added = session.value("SELECT count(*) FROM rolap_delta")
     if session.value(retracts(design, "rolap_delta")):
         _replace_touched_groups(session, aggregate)
     else:
@@ -32,15 +34,17 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     return with_contents(session, aggregate, unsorted)
 
 
-def _compute(session: Session, delta: Delta) -> int:
-    """Put the signed rows in a temporary table, extend the dictionaries, and count the rows."""
-    if session.spark and delta.facts.new_files and not delta.changed:
-        session.spark.scan(session, delta.aggregate, "rolap_delta", only=delta.facts.new_files)
-    else:
-        session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_delta AS {delta.sql}")
-        for partial, dictionary in stored_dictionaries(delta.aggregate, session.catalog).items():
-            session.rows(f"INSERT INTO {dictionary} {delta.new_codes_sql(partial, dictionary)}")
-    return int(session.value("SELECT count(*) FROM rolap_delta"))
+def _compute(session: Session, delta: Delta) -> Aggregate:
+    """Extend the dictionaries, and put the signed rows in a temporary table."""
+    aggregate, new_files = delta.aggregate, delta.facts.new_files
+    if session.spark and new_files and not delta.changed:
+        return session.spark.scan(session, aggregate, "rolap_delta", only=new_files)
+    for partial, dictionary in stored_dictionaries(aggregate, session.catalog).items():
+        session.rows(f"INSERT INTO {dictionary} {delta.new_codes_sql(partial, dictionary)}")
+    if new_files:  # a table's aggregate is rebuilt instead, and may then choose lists
+        aggregate = with_longer_bitmaps(session, aggregate)
+    session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_delta AS {replace(delta, aggregate=aggregate).sql}")
+    return aggregate
 
 
 def _replace_touched_groups(session: Session, aggregate: Aggregate) -> None:

@@ -77,7 +77,7 @@ class State:
         catalog = self.session.catalog
         if files := catalog.files(table):
             changes = self.changes(table)  # which spares reading the footers of the sealed files
-            return changes.rows if changes else files.count() or 0
+            return changes.rows if changes else files.rows or 0
         return int(self.session.value(f"SELECT count(*) FROM {catalog.sql(table)}"))
 
     def why_unknown(self, fact: TableName) -> str:
@@ -109,7 +109,7 @@ class State:
         """What is pending for an aggregate. Raises Refusal if only a rebuild will bring it up to date."""
         catalog = self.session.catalog
         check_builtins(catalog)
-        if reason := self.known_to_be_stale(aggregate):
+        if reason := self.why_unreadable(aggregate) or self.known_to_be_stale(aggregate):
             raise Refusal(reason)
         facts = self.changes(aggregate.fact)
         if facts is None:
@@ -120,7 +120,6 @@ class State:
         for join in aggregate.design.joins:
             changes = self.changes(table_name(join))
             if changes is None or changes.count:
-                self._check_readable(table_name(join))
                 self.designer.check_unique(join)
                 changed[join] = self.seals[table_name(join)]
         if catalog.files(aggregate.fact):  # whose old files are worth some trouble not to read again
@@ -129,9 +128,12 @@ class State:
             raise Refusal(f"it is stale, because too much of {aggregate.fact} has changed to merge; refresh it")
         return Delta(aggregate, facts, changed, catalog)
 
-    def _check_readable(self, table: TableName) -> None:
-        if (files := self.session.catalog.files(table)) and files.count() is None:
-            raise Refusal(f"it is stale, because a file of {table} can't be read")
+    def why_unreadable(self, aggregate: Aggregate) -> str | None:
+        """Why the aggregate can't be used or refreshed for now: its files are out of reach, or one is half written."""
+        for table in map(table_name, aggregate.design.tables):
+            if (files := self.session.catalog.files(table)) and not self.changes(table) and files.rows is None:
+                return f"the files of {table} are missing, or one can't be read"
+        return None
 
     def _may_move_facts(self, aggregate: Aggregate, join: Table, seal: Seal) -> bool:
         return bool(self.session.value(may_move_facts(aggregate, join, seal, self.session.catalog)))

@@ -109,8 +109,10 @@ def read_tables(rows: Rows, views: Iterable[Table] = ()) -> list[Table]:
 def parquet_views(catalog: Catalog) -> Iterator[Table]:
     """The views over Parquet files that can be read."""
     for view in catalog.parquet_views():
-        if (files := catalog.files(view)) and (size := files.count()) is not None:
-            yield Table(catalog.database, *view, size, {column.name: _kind(column.type) for column in files.columns})
+        if (files := catalog.files(view)) and files.rows is not None:
+            yield Table(
+                catalog.database, *view, files.rows, {column.name: _kind(column.type) for column in files.columns}
+            )
 
 
 def column_list(names: Iterable[str]) -> str:

@@ -76,9 +76,15 @@ class Files:
             return self.view.subquery(self.names, f"hash(hash(filename, file_row_number)) % {share} = 0")
         return f"(FROM {self.sql} QUALIFY hash(row_number() OVER ()) % {share} = 0)"
 
-    def count(self, names: Collection[str] | None = None) -> int | None:
-        """The rows of some files, or of all. Unless the view filters them, only the files' footers are read."""
-        rows = self.sql if names is None else self.only(names)
+    @cached_property
+    def rows(self) -> int | None:
+        """Unless the view filters them, they are counted from the files' footers."""
+        return self._count(self.sql)
+
+    def rows_in(self, names: Collection[str]) -> int | None:
+        return self._count(self.only(names))
+
+    def _count(self, rows: str) -> int | None:
         return self._ask(lambda cursor: int(cursor.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]))
 
     def _describe(self, sql: str) -> tuple[Column, ...]:

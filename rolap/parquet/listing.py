@@ -5,10 +5,15 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 import duckdb
 
+Times = tuple[int, ...]
+
+# A copy can keep a file's size and the time of its last change, but never the time of its inode's.
+_TIMES = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _GLOB = re.compile(r"[*?\[]")
 _SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest clock of a file system
 
@@ -26,60 +31,59 @@ class Listing:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, patterns: Sequence[str]) -> None:
         self._connection, self._patterns = connection, patterns
-        self._folders: dict[str, str | None] | None = None
+        self._watched: list[str] = []
+        self._times: list[Times] | None = None
         self.files = self._list()
 
     def is_current(self) -> bool:
-        if self._folders is not None and all(_version(name) == then for name, then in self._folders.items()):
-            return all(_version(name) == then for name, then in self.files)
-        return self._list() == self.files
+        return (self._times is not None and _times(self._watched) == self._times) or self._list() == self.files
 
     def is_intact(self) -> bool:
         """Whether the listed files are as they were, whatever has come since."""
         return set(self.files) <= set(self._list())
 
     def _list(self) -> tuple[File, ...]:
-        self._folders = _settled_folders(self._patterns)  # first, so that a file that comes meanwhile is not missed
-        # A cursor of its own leaves the connection's transaction, and a result that is being read, alone.
-        with suppress(duckdb.Error), self._connection.cursor() as cursor:
-            return tuple(file for pattern in self._patterns for file in _matches(cursor, pattern))
-        return ()
+        self._times = None
+        is_local = not any("://" in pattern or pattern.startswith("~") or "\\" in pattern for pattern in self._patterns)
+        places = [place for pattern in self._patterns for place in _places(pattern)] if is_local else []
+        before = _times(places)  # first, so that a file that comes meanwhile is not missed
+        try:
+            # A cursor of its own leaves the connection's transaction, and a result that is being read, alone.
+            with self._connection.cursor() as cursor:
+                found = [match for pattern in self._patterns for match in _matches(cursor, pattern)]
+        except (duckdb.Error, OSError):
+            return ()
+        # Another change within one tick of the clock would leave a folder's time as it is.
+        if before and time.time_ns() - max(changed for *_, changed in before) > _SETTLED_NANOSECONDS:
+            self._watched = [*places, *(name for name, _ in found)]
+            self._times = [*before, *(times for _, times in found)]
+        return tuple(File(name, " ".join(map(str, times))) for name, times in found)
 
 
-def _matches(cursor: duckdb.DuckDBPyConnection, pattern: str) -> list[File]:
+def _matches(cursor: duckdb.DuckDBPyConnection, pattern: str) -> list[tuple[str, Times]]:
     """As in read_parquet, a folder stands for the Parquet files under it, and a pattern must match something."""
     for glob in (pattern, f"{pattern.rstrip('/')}/**/*.parquet"):
         if "://" in pattern:
-            listed = "SELECT filename, concat_ws(' ', size, epoch_us(last_modified)) FROM read_blob(?)"
-            files = [File(*row) for row in cursor.execute(listed, [glob]).fetchall()]
+            found = cursor.execute(
+                "SELECT filename, (size, epoch_us(last_modified)) FROM read_blob(?)", [glob]
+            ).fetchall()
         else:
-            names = cursor.execute("FROM glob(?)", [glob]).fetchall()
-            files = [File(name, _version(name) or "") for (name,) in names]
-        if files:
-            return files
-    raise duckdb.IOException(f"No file matches {pattern}")
+            names = [name for (name,) in cursor.execute("FROM glob(?)", [glob]).fetchall()]
+            found = list(zip(names, map(_TIMES, map(os.stat, names)), strict=True))
+        if found:
+            return found
+    raise FileNotFoundError(pattern)
 
 
-def _version(path: str) -> str | None:
-    # A copy can keep a file's size and the time of its last change, but never the time of its inode's.
+def _times(paths: Sequence[str]) -> list[Times] | None:
     try:
-        status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
+        return list(map(_TIMES, map(os.stat, paths)))
     except OSError:
         return None
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _settled_folders(patterns: Sequence[str]) -> dict[str, str | None] | None:
-    """Every folder and link in which a match could appear. None if their times can't be relied on to show it."""
-    if any("://" in pattern or pattern.startswith("~") or "\\" in pattern for pattern in patterns):
-        return None
-    folders = {name: _version(name) for pattern in patterns for name in _places(pattern)}
-    # Another change within one tick of the clock would leave a folder's time as it is.
-    latest = max((int(version.split()[2]) for version in folders.values() if version), default=0)
-    return folders if time.time_ns() - latest > _SETTLED_NANOSECONDS else None
 
 
 def _places(pattern: str) -> Iterator[str]:
+    """Every folder and link in which a match could appear."""
     parts = pattern.split("/")
     fixed = next((at for at, part in enumerate(parts) if _GLOB.search(part)), len(parts))
     root = "/".join(parts[:fixed]) or ("/" if fixed else ".")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from threading import current_thread, main_thread
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 from uuid import uuid4
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _ADDRESS = re.compile(r"local(\[.+\])?|local-cluster\[.+\]|yarn|(sc|spark|k8s)://.+")
 _MOST_BROADCAST_BYTES = 2**29
+_CONNECT_SECONDS = 10
 
 # What the translation takes for granted. A session of the user's gets its own values back.
 _SETTINGS = {
@@ -93,8 +96,9 @@ class Cluster(ExitStack):
         from pyspark.sql import SparkSession
 
         builder = SparkSession.Builder().appName("rolap")
-        with _failing_as(f"Can't reach Spark at {address}"):
+        with _failing_as(f"Can't reach Spark at {address.partition(';')[0]}"):  # what follows may be a token
             if address.startswith("sc://"):
+                _wait_for_server(address)
                 spark = builder.remote(address).create()
             elif running := SparkSession.getActiveSession():
                 if running.conf.get("spark.master") != address:
@@ -103,6 +107,8 @@ class Cluster(ExitStack):
             else:
                 if address.startswith("local"):  # nothing outside this machine needs to reach it
                     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+                if current_thread() is main_thread():  # pyspark takes over Ctrl-C, and never gives it back
+                    self.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
                 spark = builder.master(address).config(map=dict(_QUIET)).getOrCreate()
         self.callback(spark.stop)
         return spark
@@ -122,6 +128,18 @@ def _check_address(address: str) -> None:
         raise MaterializeError("Spark needs Java 17 or later: install it, and put java on PATH or set JAVA_HOME.")
 
 
+def _wait_for_server(address: str) -> None:
+    """Spark Connect's client would keep trying for ten minutes, and say nothing."""
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    with DefaultChannelBuilder(address).toChannel() as channel:
+        try:
+            grpc.channel_ready_future(channel).result(timeout=_CONNECT_SECONDS)
+        except grpc.FutureTimeoutError:
+            raise TimeoutError(f"no server answered within {_CONNECT_SECONDS} seconds") from None
+
+
 def _address_of(name: str) -> str:
     return re.sub("^s3://", "s3a://", name) if "://" in name else f"file://{os.path.abspath(name)}"  # noqa: PTH100
 
@@ -136,7 +154,7 @@ def _paths_on_spark(names: Sequence[str], frame: DataFrame) -> dict[str, str]:
 
 
 @contextmanager
-def _failing_as(message: str) -> Iterator[Any]:
+def _failing_as(message: str) -> Iterator[None]:
     """pyspark raises its own errors, Py4J's, gRPC's and the socket's, with a Java stack in their text."""
     try:
         with warnings.catch_warnings():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rolap.aggregates.aggregate import Aggregate
-from rolap.aggregates.build import with_set_kinds
+from rolap.aggregates.build import with_longer_bitmaps, with_set_kinds
 from rolap.aggregates.grouping import group_facts, new_codes, numbered, stored_dictionaries
 from rolap.catalog import Catalog, Column, TableName
 from rolap.errors import MaterializeError
@@ -32,7 +32,8 @@ class SparkScanner(Cluster):
         """
         catalog, name = session.catalog, aggregate.name
         try:
-            rows = check_scannable(aggregate.fact, catalog).count(only)
+            files = check_scannable(aggregate.fact, catalog)
+            rows = files.rows if only is None else files.rows_in(only)
             if rows is None:
                 raise Refusal(f"a file of {aggregate.fact} can't be read; query the view to see which")
             job = plan_job(aggregate.design, catalog, only, rows)
@@ -82,6 +83,8 @@ def _receive(
         sets = {
             new: sets[old] for old, new in zip(design.partials, aggregate.design.partials, strict=True) if old in sets
         }
+    elif sizes:
+        aggregate = with_longer_bitmaps(session, aggregate)
     # The local scan of no facts gives each column its name and its type.
     empty = group_facts(aggregate, no_facts, stored_dictionaries(aggregate, catalog))
     session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {empty}")

@@ -145,7 +145,10 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
     for table, use in uses.items():
         seal, changes = old.get(table), known.get(table)
         columns = tuple(sorted(use.columns)) or catalog.columns(table)[:1]
-        if catalog.files(table):
+        files = catalog.files(table)
+        if files and seal and not changes and files.rows is None:
+            new.append(old.pop(table))  # the files may come back
+        elif files:
             fresh = Seal(next(numbers), table, columns, False, use.as_dimension, 0, 0)
             new.append(_seal_files(session, fresh, changes))
         elif seal and changes and _covers(seal, use):
@@ -200,7 +203,7 @@ def _find_new_files(session: Session, seal: Seal) -> Changes | None:
     new = tuple(file.name for file in files.listed if file not in sealed)
     if not sealed <= set(files.listed) or (new and not files.is_appendable):
         return None
-    appended = files.count(new) if new else 0
+    appended = files.rows_in(new) if new else 0
     return None if appended is None else Changes(seal, seal.rows + appended, appended, 0, new)
 
 
