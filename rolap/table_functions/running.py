@@ -132,7 +132,10 @@ class _Mined:
     def _replace_calls(self) -> Reader:
         text = self._text
         while calls := calls_in(text, self._session.catalog):
+            is_all = text.starts_with("from") and (calls[0].first, calls[0].last) == (1, len(text.tokens) - 1)
             text = calls[0].replaced_by(self._rows_of(calls[0]))
+            if is_all and not calls[0].operator.streams:  # only its rows are left, and planning takes milliseconds
+                return self._executor.table(text.sql)
         return self._run(text)
 
     def _rows_of(self, call: Call) -> str:
