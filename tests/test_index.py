@@ -240,6 +240,12 @@ def test_a_level_is_read_whole_once_that_pays(shared: Twin, monkeypatch: pytest.
         shared.db.sql(f"SELECT count(*) FROM sales JOIN item USING (code) WHERE price + maker_id > {price}").fetchall()
     assert read == [True, False]
 
+    monkeypatch.setattr(cost, "_MOST_ENTRIES", 100)
+    for code in range(3):
+        shared.db.sql(f"SELECT count(*) FROM sales JOIN item USING (code) WHERE code || price > 'i{code}'").fetchall()
+        shared.db.sql(f"SELECT count(*) FROM sales JOIN item USING (code) WHERE item.code > 'i{code}'").fetchall()
+    assert read[2:] == [True] * 6
+
 
 @pytest.mark.parametrize(
     ("keys", "kind"),

@@ -7,7 +7,7 @@ the queries that went without have together taken as long as it will.
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,7 @@ _VALUES_IN_MOMENTS = 10  # as it were: DuckDB merges them with a dozen aggregate
 _LIKELY_SHARE = 0.1  # of the rows, that pass filters which are yet to be evaluated
 
 _SMALL_LEVEL = 15e-3  # seconds; it is read whole at once
+_MOST_ENTRIES = 50_000  # in a level that is kept for filtering
 _PART_OF_A_LEVEL = 1 / 3  # of the whole's time
 _LEVEL_PAYBACK = 2  # times its own, that queries must have been worth before a large level is read whole
 
@@ -128,13 +129,17 @@ class Rival:
         if seconds > self.seconds and not wait.is_over:
             raise wait
 
-    def check_levels(self, missing: Mapping[object, Arm]) -> dict[object, Wait]:
-        """Of the levels that are yet to be read, those to read only in part for now. Raises Wait."""
+    def check_levels(self, missing: Mapping[object, Arm], entries: Callable[[object], int]) -> dict[object, Wait]:
+        """Of the levels that are yet to be read, those to read only in part for now. Raises Wait.
+
+        One with very many `entries` is ten times as dear to read, and no quicker to filter than its dimension.
+        """
         put_off, seconds = {}, 0.0
         for key, arm in missing.items():
             whole = arm.axis.field.most * (_MEMBER + len(arm.axis.attributes) * _MEMBER_VALUE)
             wait = Wait("", key, whole * _LEVEL_PAYBACK)
-            if arm.filters and whole > _SMALL_LEVEL and not wait.is_over:
+            is_too_soon = whole > _SMALL_LEVEL and not wait.is_over
+            if arm.filters and (is_too_soon or (arm.axis.field.most > _MOST_ENTRIES and entries(key) > _MOST_ENTRIES)):
                 put_off[key] = wait
             seconds += whole * (_PART_OF_A_LEVEL if key in put_off else 1)
         self.check_once("read the dimensions", frozenset(missing), seconds)

@@ -15,7 +15,7 @@ from rolap.index.carriers import Flags
 from rolap.index.cost import Rival
 from rolap.index.current import Current
 from rolap.index.direct import passing_directly
-from rolap.index.levels import ENTRY, Axis, Labels, Level, identity
+from rolap.index.levels import ENTRY, Axis, Labels, Level, expected_entries, identity
 from rolap.index.memory import is_kept, keep, thread_count
 from rolap.index.scan import Grouping, Measure, Scan
 from rolap.index.selection import Selection
@@ -109,7 +109,11 @@ class _Levels:
     def __init__(self, state: State, arms: Sequence[Arm], rival: Rival | None, binder: Binder) -> None:
         session, keys = state.session, [identity(arm.axis, state) for arm in arms]
         missing = {key: arm for arm, key in zip(arms, keys, strict=True) if not is_kept(session.catalog, key)}
-        put_off = rival.check_levels(missing) if rival else {}
+
+        def entries(key: object) -> int:
+            return keep(session.catalog, (key, "entries"), expected_entries, session, missing[key].axis)
+
+        put_off = rival.check_levels(missing, entries) if rival else {}
         self.partial = list(put_off.values())
         self.each: list[Level] = []
         self.labels: list[Labels | None] = []

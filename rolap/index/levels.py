@@ -151,6 +151,15 @@ def identity(axis: Axis, state: State) -> object:
     return axis, *((session.database.last_rewritten(table), state.size(table)) for table in tables)
 
 
+def expected_entries(session: Session, axis: Axis) -> int:
+    """About how many entries a level would have, in a small part of the time that it takes to read it."""
+    if not all(attribute.table.parent for attribute in axis.attributes) or len(_first_joins(axis)) > 1:
+        return axis.field.most
+    star = star_sql(axis.joins, axis.attributes, base_tables(session.catalog))
+    names = ", ".join(attribute.sql for attribute in axis.attributes)
+    return int(session.value(f"SELECT approx_count_distinct(hash({names})) FROM {star}"))
+
+
 def column_of(attribute: Attribute) -> Column:
     """An attribute as a column of a relation that exposes it."""
     return (attribute.column or Column("", attribute.type))._replace(name=attribute.name)
@@ -166,8 +175,12 @@ def listed(session: Session, field: Field, codes: Integers, name: str) -> tuple[
 
 def _is_in_one_dimension(axis: Axis, read: Sequence[Attribute]) -> bool:
     """Whether all that is read is in one dimension and its snowflake, in which each fact has to find a row."""
-    firsts = [join for join in axis.joins if join.parent == axis.fact]
+    firsts = _first_joins(axis)
     return len(firsts) == 1 and firsts[0] in axis.inner and all(attribute.table.parent for attribute in read)
+
+
+def _first_joins(axis: Axis) -> list[Table]:
+    return [join for join in axis.joins if join.parent == axis.fact]
 
 
 def _group_by(session: Session, attributes: Sequence[Attribute]) -> str:
