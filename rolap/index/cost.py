@@ -31,7 +31,7 @@ LARGEST_SHARE_AT_A_GLANCE = 0.25
 
 # Seconds of one core, measured on the Star Schema Benchmark. DuckDB's are on the low side, so a doubt goes its way.
 _STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
-_TABLE_VALUE, _TABLE_JOIN, _AGGREGATE_ROW = 0.6e-9, 0.6e-9, 10e-9
+_TABLE_VALUE, _FIRST_JOIN, _TABLE_JOIN, _AGGREGATE_ROW = 0.6e-9, 1e-9, 0.6e-9, 10e-9
 _JOINED_ROW, _GROUPED_VALUE = 4e-9, 3e-9
 _SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.3e-9, 1.2e-9, 1e-9
 _HANDED_VALUE, _MEMBER, _MEMBER_VALUE, LOGGED_ROW = 6e-9, 25e-9, 10e-9, 4e-6  # these hardly gain from more cores
@@ -92,7 +92,7 @@ class Rival:
         return Rival(
             "the base tables",
             fixed=_STATEMENT * (1 + joins),
-            per_share=rows * (values * _TABLE_VALUE + joins * _TABLE_JOIN) / threads,
+            per_share=rows * (values * _TABLE_VALUE + bool(joins) * _FIRST_JOIN + joins * _TABLE_JOIN) / threads,
             per_joined=joins * _JOINED_ROW / threads,
             per_grouped=(len(query.groups) + hard_calls) * _GROUPED_VALUE / threads,
             likely_rows=rows * _LIKELY_SHARE ** sum(not term.is_flag for term in query.filters),
