@@ -12,6 +12,7 @@ import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +64,7 @@ def pam(runs: int) -> None:
         compare(shape, 10_000, columns, k, "kmedoids", peer, cost, runs)
 
 
-def memory(runs: int) -> None:
+def memory(_: int) -> None:
     print("\n### 10 million rows of 8 columns, k = 10\n")
     print("| Call | Seconds | Peak memory of the process, with both tables, GB |\n|---|---:|---:|")
     for call in ("kmeans(t, k := 10)", "kmedoids(t, k := 10, method := 'clara')"):
@@ -78,7 +79,7 @@ def in_own_process(call: str) -> tuple[float, int]:
         db.sql(f"CREATE TABLE t AS SELECT {columns} FROM range(10_000_000)")
         db.sql(f"FROM {call.replace('(t,', '((FROM t LIMIT 100),')}").fetchall()
         seconds, _ = timed(lambda: db.sql(f"CREATE TABLE clustered AS FROM {call}"))
-    with open("/proc/self/status") as status:  # getrusage would count the parent's peak too
+    with Path("/proc/self/status").open() as status:  # getrusage would count the parent's peak too
         return seconds, next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
 
 

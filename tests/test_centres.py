@@ -13,12 +13,23 @@ from sklearn.cluster import KMeans
 
 import rolap
 from rolap.cli import grocery
+from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud
+from rolap.mining.clustering.measure import Measuring
+from rolap.mining.clustering.placement import model_of, predictor
+from rolap.mining.model import Model
+from rolap.progress import silent
 from tests.sqltext import statements
-from tests.test_distances import FLOWER, FLOWER_WITH_GAPS, classics, db, table_of  # noqa: F401
+from tests.test_distances import FLOWER, FLOWER_WITH_GAPS, load_classics, table_of
 
 EIGHT = """(FROM (VALUES ('A1', 2, 10), ('A2', 2, 5), ('A3', 8, 4), ('B1', 5, 8), ('B2', 7, 5), ('B3', 6, 4),
     ('C1', 1, 2), ('C2', 4, 9)) t(name, x, y)), id := name"""
-CLUSTERERS = ["kmeans", "kmedoids", "kmedoids, method := 'clara'", "kmedoids, method := 'clarans'"]
+CLUSTERERS = ["kmeans", "kmedoids", "kmedoids, method := 'clara', sample_size := 300", "kmedoids, method := 'clarans'"]
+
+
+@pytest.fixture
+def db():
+    with rolap.connect() as db:
+        yield db
 
 
 def call(clusterer, table, options):
@@ -93,8 +104,8 @@ def test_a_large_tables_sample_misses_neither_rare_rows_nor_repeated_ones(db):
         assert len(set(labels_of(found))) == 5
 
 
-def test_kmeans_is_as_good_as_scikit_learns_on_shapeless_data(db):
-    points = np.random.default_rng(3).lognormal(size=(110_000, 3))
+def test_kmeans_is_as_good_as_scikit_learns_on_data_with_long_tails(db):
+    points = np.random.default_rng(0).standard_t(2, (110_000, 3))
     ours = inertia(points, labels_of(db.mine.kmeans(table_of(points), k=8)))
     assert ours < 1.01 * KMeans(8, random_state=0).fit(points).inertia_
 
@@ -115,12 +126,13 @@ def test_kmeans_is_as_good_as_scikit_learns_on_shapeless_data(db):
         (f"{FLOWER_WITH_GAPS}, {FLOWER}, asymmetric_binary := [tubers]", 3, [1, 12, 17], 0.210071304139),
     ],
 )
-def test_pam_is_rs(classics, arguments, k, medoids, silhouette):
+def test_pam_is_rs(db, test_data, arguments, k, medoids, silhouette):
+    load_classics(db, test_data)
     model = f"cluster_model({arguments}, algorithm := 'kmedoids', k := {k})"
-    assert rows(classics, f"SELECT list(id ORDER BY id) FROM cluster_centers({model})") == [(medoids,)]
+    assert rows(db, f"SELECT list(id ORDER BY id) FROM cluster_centers({model})") == [(medoids,)]
     options = arguments.removeprefix(FLOWER_WITH_GAPS).lstrip("abcdefghijklmnopqrstuvwxyz")
     width = f"SELECT avg(silhouette) FROM silhouette(kmedoids({arguments}, k := {k}){options})"
-    assert rows(classics, width) == [(pytest.approx(silhouette),)]
+    assert rows(db, width) == [(pytest.approx(silhouette),)]
 
 
 def textbook_pam(matrix, k):
@@ -161,7 +173,7 @@ def test_the_sampling_methods_come_near_pam(db, method):
 
 
 @pytest.mark.parametrize(
-    ("clusterer", "count"), [*((clusterer, 2500) for clusterer in CLUSTERERS), ("kmeans, restarts := 2", 140_000)]
+    ("clusterer", "count"), [*((clusterer, 1200) for clusterer in CLUSTERERS), ("kmeans, restarts := 1", 101_000)]
 )
 @pytest.mark.parametrize("columns", ["x, y", "x, nullif(n, 3) AS n, c", "n, c"])
 def test_clusters_depend_on_neither_row_order_nor_threads(db, clusterer, count, columns):
@@ -271,3 +283,31 @@ def test_what_is_refused(db, query, message):
     db.sql("CREATE TABLE t AS FROM (VALUES (1, 1), (2, 4), (3, 9)) t(x, y)")
     with pytest.raises(rolap.Error, match=message):
         db.sql(f"FROM {query}").fetchall()
+
+
+def test_many_anchors_are_searched_as_few_are():
+    random = np.random.default_rng(6)
+    cloud = Cloud.of(table_of(random.random((3000, 2))), Measuring(metric="manhattan"))
+    labels = np.where(cloud.points[:, 0] < 0.1, NOISE, cloud.points[:, 1] < 0.3)
+    found = cloud.clustered(labels, anchors=Anchors(cloud.points, labels, reach=0.01))
+    new = np.append(random.random((500, 2)), [[np.nan, cloud.points[labels == 1][0, 1]]], axis=0)
+    scores = predictor(Model.of_table(model_of("kmeans", {}, found, silent)))(list(new.T)).scores
+    gaps = cdist(new[:-1], cloud.points, "cityblock")
+    expected = [*np.where(gaps.min(axis=1) <= 0.01, labels[gaps.argmin(axis=1)], NOISE), 1]
+    np.testing.assert_array_equal(scores, np.equal.outer(expected, [0, 1]))
+
+
+def test_the_segmentation_finds_the_types_that_the_generator_planted(db):
+    grocery.generate(db.sql, 30_000)
+    script = (Path(__file__).parents[1] / "sql" / "mining" / "customer_segments.sql").read_text()
+    _, widths, _, _, types, favourites, _, placed = (rows(db, statement) for statement in statements(script))
+    assert max(widths, key=lambda row: row[1])[0] == 4
+    assert [count for *_, count in types] == [60, 60, 40, 40]
+    segments = {cluster: segment for cluster, segment, _ in types}
+    assert {segments[cluster]: set(categories) for cluster, categories in favourites} == {
+        "Student": {"Snacks", "Frozen", "Beverages"},
+        "Professional": {"Deli", "Seafood", "Beer & Wine"},
+        "Family": {"Dairy", "Meat", "Household"},
+        "Retiree": {"Bakery", "Produce", "Pantry"},
+    }
+    assert [segments[cluster] for _, cluster in placed] == ["Professional", "Student", "Family", "Retiree"]

@@ -22,11 +22,9 @@ def db():
         yield db
 
 
-@pytest.fixture
-def classics(db, test_data):
+def load_classics(db, test_data):
     for name in ("ruspini", "agriculture", "flower"):
         db.sql(f"CREATE TABLE {name} AS FROM read_parquet(?)", [str(test_data / "clustering" / f"{name}.parquet")])
-    return db
 
 
 def table_of(points, **more):
@@ -116,14 +114,16 @@ def test_the_students_ages_by_mean_absolute_deviation(db):
         (f"flower, {FLOWER}, asymmetric_binary := [tubers]", 77.9935165733, 43.0611520069, 0.887540849673),
         (f"{FLOWER_WITH_GAPS}, {FLOWER}, asymmetric_binary := [tubers]", 77.0576929661, 42.525874732, 0.900980392157),
         (
-            f"flower, {FLOWER}, asymmetric_binary := [winters, tubers], weights := {{tubers: 2, color: 3, height: 0.5}}",
+            f"flower, {FLOWER}, asymmetric_binary := [winters, tubers],"
+            " weights := {tubers: 2, color: 3, height: 0.5}",
             *(93.2200701196, 61.1207685648, 0.928867102397),
         ),
     ],
 )
-def test_distances_are_those_of_rs_daisy(classics, arguments, total, squares, first):
+def test_distances_are_those_of_rs_daisy(db, test_data, arguments, total, squares, first):
+    load_classics(db, test_data)
     query = f"SELECT sum(distance), sum(distance ** 2), first(distance ORDER BY a, b) FROM distances({arguments})"
-    assert classics.sql(query).fetchall() == [pytest.approx((total, squares, first), rel=1e-10)]
+    assert db.sql(query).fetchall() == [pytest.approx((total, squares, first), rel=1e-10)]
 
 
 def test_pairs_go_by_their_ids_whatever_the_order_of_the_rows(db):

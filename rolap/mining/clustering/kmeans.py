@@ -19,10 +19,9 @@ from rolap.progress import Progress
 
 EXACT_ROWS = 100_000
 """Up to this many points the rounds go on until none changes cluster, and above it until `TOLERANCE` of them do."""
-TOLERANCE = 0.001
+TOLERANCE = 0.002
 
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 200
-_START_TOLERANCE = 0.002
 _PIECE = 10_000_000  # coordinates compared in one call of a kernel
 
 
@@ -43,7 +42,7 @@ def best_start(cloud: Cloud, k: int, restarts: int, rounds: int, seed: int, prog
             progress("Choosing centres", number / restarts)
 
         centres = _plus_plus(summary, weights, k, np.random.default_rng([seed, number]), tell)
-        found = _rounds(summary, averager, centres, rounds, _START_TOLERANCE, tell)
+        found = _rounds(summary, averager, centres, rounds, TOLERANCE, tell)
         return (weights * found.distances**2).sum(), found.centres
 
     best: np.ndarray = min(map(attempt, range(restarts)), key=lambda tried: tried[0])[1]
@@ -99,9 +98,12 @@ def _summary(cloud: Cloud, k: int, random: np.random.Generator, progress: Progre
         return cloud.shuffled(), np.ones(len(cloud))
     drawn = sample(cloud.points, size, random, progress)
     rough = _plus_plus(cloud.take(drawn), np.ones(size), k, random, progress)
-    distances = nearest(cloud.measure, cloud.points, rough, progress)[1]
-    edge = np.partition(distances, -size // 4)[-size // 4]
-    far, drawn = np.flatnonzero(distances > edge), drawn[distances[drawn] <= edge]
+    labels, oddities = nearest(cloud.measure, cloud.points, rough, progress)
+    # A point is odd if it is far from its rough centre, or if few others share that centre.
+    oddities *= oddities
+    oddities += (oddities[drawn].mean() * len(cloud) / k / np.bincount(labels).clip(1))[labels]
+    edge = np.partition(oddities, -size // 4)[-size // 4]
+    far, drawn = np.flatnonzero(oddities > edge), drawn[oddities[drawn] <= edge]
     far = far[shuffle(list(cloud.points[far].T))]
     weights = np.repeat([round((len(cloud) - len(far)) / len(drawn)), 1.0], [len(drawn), len(far)])
     return cloud.take(np.concatenate([drawn, far])), weights

@@ -100,7 +100,7 @@ class _Swaps:
 
     def best(self) -> tuple[int, int]:
         """The medoid and the candidate."""
-        candidate = (self.costs[:-1].min(axis=0) + self.costs[-1]).argmin()
+        candidate = int((self.costs[:-1].min(axis=0) + self.costs[-1]).argmin())
         return self.costs[:-1, candidate].argmin(), candidate
 
 

@@ -54,6 +54,8 @@ def model_of(algorithm: str, options: Mapping[str, Any], found: Clustered, progr
 def predictor(model: Model) -> Predictor:
     """A row joins the cluster of its nearest anchor."""
     labels, reach = np.append(model.state["anchor_labels"], NOISE), model.state["reach"]
+    if model.state["anchors"].shape != (len(labels) - 1, len(model.encoder.features)):
+        raise MiningError("The model's state is damaged. Train it again.")
     search = _search(Measure.of_state(model.encoder, model.state), model.state["anchors"])
 
     def scores(measure: Measure, points: np.ndarray) -> np.ndarray:

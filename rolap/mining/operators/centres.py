@@ -44,7 +44,7 @@ def kmeans(
       `[{'age': 17, 'plan': 'basic'}, ...]`. The clusters are then numbered in that order, and `k` may be left out.
     - Otherwise the best of `restarts` k-means++ starts is taken. On a large table they are tried on a sample.
     - It ends after `max_iterations` rounds, or when no more than `tolerance` of the rows change cluster in one. That
-      is 0 for up to 100,000 rows, and 0.001 for more.
+      is 0 for up to 100,000 rows, and 0.002 for more.
     """
     from rolap.mining.clustering.kmeans import best_start, lloyd
 

@@ -17,6 +17,8 @@ from rolap.progress import Progress
 
 MOST_ROWS = 10_000
 
+_CLUSTER = Column("cluster")
+
 
 @operator()
 def distances(data: pa.Table, *, measuring: Measuring, progress: Progress) -> pa.Table:
@@ -55,7 +57,7 @@ def distances(data: pa.Table, *, measuring: Measuring, progress: Progress) -> pa
 def silhouette(
     data: pa.Table,
     *,
-    cluster: Column = Column("cluster"),
+    cluster: Column = _CLUSTER,
     measuring: Measuring,
     sample: Count | None = None,
     seed: Seed = SEED,
