@@ -1,17 +1,15 @@
 """Building and describing a cube's index."""
 
-from typing import Literal, get_args
+from typing import get_args
 
 from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import MaterializeError, suggestion
 from rolap.index.description import Index, Order, subject_of
-from rolap.index.freshness import pending_changes
 from rolap.index.upkeep import rankings_of, star_of
 from rolap.progress import Progress
-from rolap.query.refusal import Refusal
 from rolap.quoting import fold
-from rolap.reports import Indexed, IndexStatus, plural
+from rolap.reports import Indexed
 
 
 def create(state: State, cube: str | None, order: Order, progress: Progress) -> Indexed:
@@ -33,7 +31,7 @@ def create(state: State, cube: str | None, order: Order, progress: Progress) -> 
         raise MaterializeError(f"Can't build {subject_of(name)}: {reason}.")
     index = require(State(state.session), name)
     omitted = [column.name for column in index.omitted]
-    return Indexed(name, index.rows, _bytes(index), omitted, "built" if outcome.built_indexes else "kept")
+    return Indexed(name, index.rows, index.bytes, omitted, "built" if outcome.built_indexes else "kept")
 
 
 def find(state: State, cube: str) -> Index | None:
@@ -44,22 +42,3 @@ def require(state: State, cube: str) -> Index:
     if index := find(state, cube):
         return index
     raise MaterializeError(f"There is no index of {cube!r}.{suggestion(cube, (i.name for i in state.indexes))}")
-
-
-def status(index: Index, state: State, uses: int) -> IndexStatus:
-    columns = [column.name for column in index.columns]
-    size = index.rows, _bytes(index), len(index.parts)
-    return IndexStatus(index.name, str(index.fact), columns, *size, *_freshness(index, state), index.refreshed_at, uses)
-
-
-def _freshness(index: Index, state: State) -> tuple[Literal["fresh", "pending", "stale"], str | None]:
-    try:
-        pending = pending_changes(index, state).count
-    except Refusal as refusal:
-        return "stale", str(refusal)
-    merging = f"queries merge in the changes to {plural(pending, 'row')} of {index.fact}"
-    return ("pending", merging) if pending else ("fresh", None)
-
-
-def _bytes(index: Index) -> int:
-    return sum(file.bytes for file in index.files)

@@ -1,23 +1,27 @@
 """Looking at a warehouse without changing it: status, verification and the metadata views."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple
-from typing import Any, Literal
+from typing import Any
 
-from rolap import indexing
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
+from rolap.catalog import TableName
 from rolap.cubes import find_table, level_names
 from rolap.index.description import Index
+from rolap.index.freshness import pending_changes
 from rolap.ingest.history import loads_sql
 from rolap.progress import Progress
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
 from rolap.quoting import literal, quote
-from rolap.reports import AggregateStatus, CubeStatus, Miss, Status, Verified, plural
+from rolap.reports import AggregateStatus, CubeStatus, Freshness, IndexStatus, Miss, Status, Verified, plural
 from rolap.store.database import Effects
+
+_Pending = tuple[int, list[str]]  # the fact rows that have changed, and the dimensions
 
 _MISSES_SHOWN = 10
 _VIEWS = {
@@ -36,41 +40,38 @@ def status(state: State) -> Status:
         uses[asked.aggregate] += tally.times
     misses = [Miss(asked.label, *tally) for asked, tally in history.items() if asked.aggregate is None]
     aggregates = [_aggregate_status(aggregate, state, uses[aggregate.name]) for aggregate in state.aggregates]
-    indexes = [indexing.status(index, state, uses[index.subject]) for index in state.indexes]
+    indexes = [_index_status(index, state, uses[index.subject]) for index in state.indexes]
     return Status(_cubes(state), aggregates, misses[:_MISSES_SHOWN], indexes)
 
 
 def verify(state: State, progress: Progress) -> Verified:
     report = Verified([], [], {})
+    steps = len(state.aggregates) + len(state.indexes)
     for done, aggregate in enumerate(state.aggregates):
-        progress(f"Verifying {aggregate.name}", done / len(state.aggregates))
-        try:
+        progress(f"Verifying {aggregate.name}", done / steps)
+        with _verifying(aggregate.name, report):
             if wrong := count_wrong_groups(aggregate, state):
                 report.differences.append(f"{aggregate.name} differs from the base tables in {plural(wrong, 'group')}.")
-        except Damage as damage:
-            report.differences.append(f"{aggregate.name}: {damage}.")
-        except Refusal as refusal:
-            report.skipped[aggregate.name] = str(refusal)
-            continue
-        report.checked.append(aggregate.name)
-    for index in state.indexes:
-        progress(f"Verifying {index.subject}", 1 - 1 / (1 + len(state.aggregates)))
-        _verify_index(index, state, report)
+    for done, index in enumerate(state.indexes, len(state.aggregates)):
+        from rolap.index.verify import verify_index
+
+        progress(f"Verifying {index.subject}", done / steps)
+        with _verifying(index.subject, report):
+            verify_index(index, state)
+    report.checked.extend(aggregate.name for aggregate in state.aggregates if aggregate.name not in report.skipped)
+    report.indexes.extend(index.name for index in state.indexes if index.subject not in report.skipped)
     progress("Done", 1)
     return report
 
 
-def _verify_index(index: Index, state: State, report: Verified) -> None:
-    from rolap.index.verify import verify_index
-
+@contextmanager
+def _verifying(subject: str, report: Verified) -> Iterator[None]:
     try:
-        verify_index(index, state)
+        yield
     except Damage as damage:
-        report.differences.append(f"{index.subject}: {damage}.")
+        report.differences.append(f"{subject}: {damage}.")
     except Refusal as refusal:
-        report.skipped[index.subject] = str(refusal)
-        return
-    report.indexes.append(index.name)
+        report.skipped[subject] = str(refusal)
 
 
 def mentions_metadata(sql: str) -> bool:
@@ -120,21 +121,31 @@ def _aggregate_status(aggregate: Aggregate, state: State, uses: int) -> Aggregat
         [str(partial) for partial in design.partials],
         aggregate.contents.rows,
         _bytes(aggregate, state),
-        *_freshness(aggregate, state),
+        *_freshness(aggregate.fact, lambda: _pending(aggregate, state)),
         aggregate.refreshed_at,
         uses,
     )
 
 
-def _freshness(aggregate: Aggregate, state: State) -> tuple[Literal["fresh", "pending", "stale"], str | None]:
+def _index_status(index: Index, state: State, uses: int) -> IndexStatus:
+    columns, size = [column.name for column in index.columns], (index.rows, index.bytes, len(index.parts))
+    freshness = _freshness(index.fact, lambda: (pending_changes(index, state).count, []))
+    return IndexStatus(index.name, str(index.fact), columns, *size, *freshness, index.refreshed_at, uses)
+
+
+def _freshness(fact: TableName, pending: Callable[[], _Pending]) -> tuple[Freshness, str | None]:
     try:
-        check_meaning(aggregate.meaning, state.session.catalog)
-        delta = state.delta(aggregate)
+        rows, dimensions = pending()
     except Refusal as refusal:
         return "stale", str(refusal)
-    changes = [f"{plural(delta.facts.count, 'row')} of {aggregate.fact}"] if delta.facts.count else []
-    changes += dict.fromkeys(str(seal.table) for seal in delta.changed.values())
+    changes = [f"{plural(rows, 'row')} of {fact}"] * bool(rows) + dimensions
     return ("pending", f"queries merge in the changes to {' and '.join(changes)}") if changes else ("fresh", None)
+
+
+def _pending(aggregate: Aggregate, state: State) -> _Pending:
+    check_meaning(aggregate.meaning, state.session.catalog)
+    delta = state.delta(aggregate)
+    return delta.facts.count, list(dict.fromkeys(str(seal.table) for seal in delta.changed.values()))
 
 
 def _bytes(aggregate: Aggregate, state: State) -> int:

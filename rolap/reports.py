@@ -6,6 +6,8 @@ from typing import Literal
 
 from rolap.model import Model, model_to_toml
 
+Freshness = Literal["fresh", "pending", "stale"]
+
 
 @dataclass(frozen=True)
 class Defined:
@@ -125,7 +127,7 @@ class AggregateStatus:
     partials: list[str]
     rows: int
     bytes: int
-    freshness: Literal["fresh", "pending", "stale"]
+    freshness: Freshness
     reason: str | None  # why it is not fresh
     refreshed_at: datetime | None
     uses: int
@@ -139,7 +141,7 @@ class IndexStatus:
     rows: int
     bytes: int
     segments: int
-    freshness: Literal["fresh", "pending", "stale"]
+    freshness: Freshness
     reason: str | None  # why it is not fresh
     refreshed_at: datetime | None
     uses: int

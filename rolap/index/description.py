@@ -74,6 +74,10 @@ class Index:
     refreshed_at: datetime | None = None
 
     @property
+    def bytes(self) -> int:
+        return sum(file.bytes for file in self.files)
+
+    @property
     def subject(self) -> str:
         """What it is called beside the aggregates, in refusals and reports."""
         return subject_of(self.name)
