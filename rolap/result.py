@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from duckdb.sqltypes import DuckDBPyType
 
-from rolap.explore.charts import MOST_POINTS, Chart, Drawable
+from rolap.explore.charts import MOST_POINTS, ROW_KINDS, Chart, ChartError, Drawable, File, Kind, plot_rows
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
 from rolap.tokens import QUERY_STARTS, Token, find, row_changes
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+    from matplotlib.figure import Figure
 
     from rolap.warehouse import Warehouse
 
@@ -120,6 +121,25 @@ class Result(Drawable):
         """A column of numbers (by default the last), labelled by the columns that tell the rows apart."""
         with self.grid(limit=MOST_POINTS + 1) as grid:
             return Chart.of(grid, value)
+
+    def tree(self, *labels: str, width: int | None = None) -> str:
+        """Rows with a `node` and a `parent`, drawn as text. By default all their other columns are labels."""
+        from rolap.explore.trees import Tree
+
+        with self.grid() as grid:
+            return Tree.of(grid, labels).text(width)
+
+    def plot(self, kind: Kind = "bar", value: str | None = None, *more: str, file: File = None) -> Figure:
+        """A matplotlib figure, which is also saved if a file is named.
+
+        A scatter plot may be given its columns for across, up and colour, and a dendrogram those that label its leaves.
+        """
+        if kind in ROW_KINDS:
+            with self.grid() as grid:
+                return plot_rows(grid, kind, [name for name in (value, *more) if name is not None], file)
+        if more:
+            raise ChartError("Only a scatter plot or a dendrogram takes several columns.")
+        return super().plot(kind, value, file=file)
 
     def __iter__(self) -> Iterator[Row]:
         """DuckDB holds the rows and hands them over a few at a time, so the loop may run other statements."""

@@ -6,7 +6,8 @@ import math
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -19,8 +20,11 @@ from rolap.quoting import fold
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Kind = Literal["bar", "line", "heatmap"]
+Kind = Literal["bar", "line", "heatmap", "scatter", "dendrogram"]
+File = str | os.PathLike[str] | None
 
+ROW_KINDS = ("scatter", "dendrogram")
+"""The plots that draw rows as they are, and not one measure by its labels."""
 MOST_POINTS = 20_000
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -39,9 +43,7 @@ class Drawable(ABC):
         """Bars to print, as wide as the terminal."""
         return self.chart(value).bars(width)
 
-    def plot(
-        self, kind: Kind = "bar", value: str | None = None, *, file: str | os.PathLike[str] | None = None
-    ) -> Figure:
+    def plot(self, kind: Kind = "bar", value: str | None = None, *, file: File = None) -> Figure:
         """A matplotlib figure, which is also saved if a file is named."""
         return self.chart(value).plot(kind, file)
 
@@ -74,9 +76,7 @@ class Chart:
 
         `dimensions` says which of the first columns belong together on an axis. Without it, each has its own.
         """
-        rows = list(islice(grid.rows, MOST_POINTS + 1))
-        if len(rows) > MOST_POINTS:
-            raise ChartError(f"A chart takes at most {MOST_POINTS:,} rows. Group by less, or keep the top ones.")
+        rows = rows_within(grid, MOST_POINTS, "A chart", "Group by less, or keep the top ones.")
         rows = [row for row in rows if not is_total(row)]
         drawn = _value_column(grid, value)
         labels = _label_columns(grid, rows, drawn) if dimensions is None else range(len(dimensions))
@@ -122,16 +122,43 @@ class Chart:
             for name, text, drawn in lines
         )
 
-    def plot(self, kind: str = "bar", file: str | os.PathLike[str] | None = None) -> Figure:
-        try:
+    def plot(self, kind: str = "bar", file: File = None) -> Figure:
+        with _needing_matplotlib():
             from rolap.explore.plots import draw
-        except ModuleNotFoundError as error:
-            raise ChartError("Plots need matplotlib. Install it with: pip install 'rolap[plot]'") from error
         return draw(self, kind, file)
+
+
+def plot_rows(grid: Grid, kind: str, columns: Sequence[str], file: File) -> Figure:
+    """One of `ROW_KINDS`."""
+    with _needing_matplotlib():
+        from rolap.explore.cluster_plots import draw_rows
+    return draw_rows(grid, kind, columns, file)
+
+
+def rows_within(grid: Grid, most: int, drawing: str, remedy: str) -> list[Cells]:
+    rows = list(islice(grid.rows, most + 1))
+    if len(rows) > most:
+        raise ChartError(f"{drawing} takes at most {most:,} rows. {remedy}")
+    return rows
+
+
+def column_named(grid: Grid, name: str) -> int:
+    for at, column in enumerate(grid.columns):
+        if fold(column) == fold(name):
+            return at
+    raise ChartError(f"There is no column {name!r}.{suggestion(name, grid.columns)}")
 
 
 def label(*axes: Cells) -> str:
     return " · ".join(shown(cell) for cells in axes for cell in cells)
+
+
+@contextmanager
+def _needing_matplotlib() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ChartError("Plots need matplotlib. Install it with: pip install 'rolap[plot]'") from error
 
 
 def _value_column(grid: Grid, name: str | None) -> int:

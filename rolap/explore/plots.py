@@ -2,11 +2,10 @@
 
 import io
 import math
-import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import matplotlib
 import numpy as np
@@ -17,7 +16,7 @@ from matplotlib.ticker import FuncFormatter
 from numpy.typing import NDArray
 
 from rolap.errors import suggestion
-from rolap.explore.charts import Chart, ChartError, label
+from rolap.explore.charts import ROW_KINDS, Chart, ChartError, File, Kind, label
 from rolap.explore.grid import Cells
 
 _MOST_SERIES = 20
@@ -46,22 +45,43 @@ class _Table:
     sizes: NDArray[np.float64]
 
 
-def draw(chart: Chart, kind: str, file: str | os.PathLike[str] | None) -> Figure:
+def draw(chart: Chart, kind: str, file: File) -> Figure:
+    if kind in ROW_KINDS:
+        raise ChartError(f"A {kind} plot is drawn from a result, such as run() returns.")
     if kind not in _KINDS:
-        raise ChartError(f"There is no chart {kind!r}.{suggestion(kind, _KINDS)}")
+        raise ChartError(f"There is no chart {kind!r}.{suggestion(kind, get_args(Kind))}")
     if not chart.points:
         raise ChartError("There are no rows to draw.")
-    with matplotlib.rc_context({"text.parse_math": False}):  # dollar signs in the data are not formulas
-        figure = _Figure(figsize=(10, 5.5), layout="constrained")
-        axes = figure.subplots()
+    with new_plot(file) as (figure, axes):
         _KINDS[kind](axes, chart)
         axes.set_title(" by ".join(filter(None, [chart.measure, " and ".join(a.name for a in chart.axes)])), loc="left")
+    return figure
+
+
+@contextmanager
+def new_plot(file: File) -> Iterator[tuple[Figure, Axes]]:
+    """A figure to draw on, which is then saved if a file is named."""
+    with matplotlib.rc_context({"text.parse_math": False}):  # dollar signs in the data are not formulas
+        figure = _Figure(figsize=(10, 5.5), layout="constrained")
+        yield figure, figure.subplots()
         if file is not None:
             try:
                 figure.savefig(file, dpi=150)
             except ValueError as error:  # a suffix that is no picture's
                 raise ChartError(str(error)) from error
-    return figure
+
+
+def legend(axes: Axes, drawn: Sequence[Any], names: Sequence[str], title: str, scale: float = 1) -> None:
+    texts = list(map(short, names))
+    axes.legend(drawn, texts, title=title, markerscale=scale, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def colour_of(series: int, among: int) -> tuple[float, float, float, float]:
+    return matplotlib.colormaps["tab10" if among <= 10 else "tab20"](series)
+
+
+def short(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
 def _bar(axes: Axes, chart: Chart) -> None:
@@ -71,7 +91,7 @@ def _bar(axes: Axes, chart: Chart) -> None:
     thickness = 0.8 / len(table.series)
     centres = np.arange(len(table.places)) - 0.4 + thickness / 2
     bars = [
-        axes.bar(centres + at * thickness, sizes, thickness, color=_colour(table, at))
+        axes.bar(centres + at * thickness, sizes, thickness, color=colour_of(at, len(table.series)))
         for at, sizes in enumerate(table.sizes)
     ]
     _dress(axes, table, bars)
@@ -81,7 +101,10 @@ def _line(axes: Axes, chart: Chart) -> None:
     unordered = [at for at, axis in enumerate(chart.axes) if not axis.is_ordered]
     table = _tabulate(chart, _fewest(chart, unordered or range(len(chart.axes))))
     marker = "o" if len(table.places) <= _MOST_TICKS else ""
-    lines = [axes.plot(sizes, marker=marker, ms=4, color=_colour(table, at))[0] for at, sizes in enumerate(table.sizes)]
+    lines = [
+        axes.plot(sizes, marker=marker, ms=4, color=colour_of(at, len(table.series)))[0]
+        for at, sizes in enumerate(table.sizes)
+    ]
     _dress(axes, table, lines)
 
 
@@ -150,26 +173,17 @@ def _dress(axes: Axes, table: _Table, drawn: Sequence[Any]) -> None:
     axes.set_axisbelow(True)
     axes.grid(axis="y", color="0.9")
     if table.series_name:
-        names = list(map(_short, table.series))
-        axes.legend(drawn, names, title=table.series_name, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend(axes, drawn, table.series, table.series_name)
 
 
 def _tick(axis: Axis, name: str, labels: Sequence[str]) -> None:
     places = range(0, len(labels), math.ceil(len(labels) / _MOST_TICKS))
-    texts = [_short(labels[at]) for at in places]
+    texts = [short(labels[at]) for at in places]
     is_crowded = axis is axis.axes.xaxis and len(texts) * (max(map(len, texts)) + 1) > 100
     slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     axis.set_ticks(places, texts, **(slanted if is_crowded else {}))
     axis.set_label_text(name)
 
 
-def _colour(table: _Table, series: int) -> tuple[float, float, float, float]:
-    return matplotlib.colormaps["tab10" if len(table.series) <= 10 else "tab20"](series)
-
-
 def _number(size: float, _: object = None) -> str:
     return f"{size:,.0f}" if 1000 <= abs(size) < 1e15 else f"{size:.4g}"
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

@@ -8,7 +8,7 @@ from rolap.cli.common import split_commas, tell
 from rolap.cli.shell.session import Shell
 from rolap.cli.shell.words import ShellError, first_word, listed, unquoted, value, whole_number
 from rolap.errors import suggestion
-from rolap.explore.charts import Chart
+from rolap.explore.charts import ROW_KINDS, Chart, plot_rows
 from rolap.explore.steps import Fork
 from rolap.explore.view import View
 
@@ -97,13 +97,27 @@ def bars(shell: Shell, column: str) -> None:
     shell.output.text(_chart(shell, column).bars())
 
 
+def tree(shell: Shell, labels: str) -> None:
+    """Draw it as a tree, by its node and parent."""
+    from rolap.explore.trees import Tree
+
+    with shell.rows(shell.require_query()) as (_, grid):
+        drawn = Tree.of(grid, list(map(unquoted, listed(labels))))
+    shell.output.text(drawn.text())
+
+
 def plot(shell: Shell, line: str) -> None:
-    """Save it as a bar, line or heatmap chart."""
+    """Save it as a chart, scatter plot or dendrogram."""
     kind, rest = first_word(line)
     file, column = first_word(rest)
     if not file:
-        raise ShellError("Usage: .plot bar|line|heatmap FILE [COLUMN]")
-    _chart(shell, column).plot(kind, shell.file_to_write(file))
+        raise ShellError("Usage: .plot bar|line|heatmap|scatter|dendrogram FILE [COLUMN, ...]")
+    path = shell.file_to_write(file)
+    if kind in ROW_KINDS:
+        with shell.rows(shell.require_query()) as (_, grid):
+            plot_rows(grid, kind, list(map(unquoted, listed(column))), path)
+    else:
+        _chart(shell, column).plot(kind, path)
     tell(f"Saved {file}.")
 
 

@@ -1,0 +1,48 @@
+"""BIRCH: scikit-learn sums the rows up in small subclusters, and Ward's linkage merges those, each by its size."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.cluster import Birch
+
+from rolap.errors import MiningError
+from rolap.mining.clustering.cloud import Clustered
+from rolap.mining.clustering.linking import agglomerate
+from rolap.mining.clustering.measure import Axis, Role
+from rolap.mining.clustering.space import Space
+from rolap.mining.threads import spans
+from rolap.progress import Progress
+
+MOST_SUBCLUSTERS = 20_000
+_PIECE = 5000
+
+
+def birch(space: Space, k: int | None, threshold: float | None, branching_factor: int, progress: Progress) -> Clustered:
+    rows = space.learned
+    radius = threshold or _usual_threshold(rows, k or 1)
+    tree = Birch(threshold=radius, branching_factor=branching_factor, n_clusters=None, compute_labels=False)
+    for first, last in spans(len(rows), _PIECE):
+        progress("Summing rows up", first / len(rows))
+        if len(tree.partial_fit(np.ascontiguousarray(rows[first:last])).subcluster_centers_) > MOST_SUBCLUSTERS:
+            raise MiningError(
+                f"A threshold of {radius:g} makes over {MOST_SUBCLUSTERS:,} subclusters, the limit. Give a larger one."
+            )
+    nearest = space.nearest(tree.subcluster_centers_, progress)
+    sizes = np.bincount(nearest).astype(np.float64)
+    centres = tree.subcluster_centers_[np.flatnonzero(sizes)]
+    if threshold and k and k > len(centres):
+        raise MiningError(f"A threshold of {threshold:g} makes fewer subclusters than k: {len(centres):,}. Lower it.")
+    euclidean = replace(space.cloud.measure, axes=(Axis(Role.NUMBER),) * rows.shape[1], order=2, is_gower=False)
+    tops = agglomerate(euclidean, centres, sizes[sizes > 0], "ward", progress).cut(k and min(k, len(centres)))
+    labels = np.unique(tops, return_inverse=True)[1]
+    return space.clustered(labels[np.cumsum(sizes > 0) - 1][nearest], prototypes=centres, labels=labels)
+
+
+def _usual_threshold(rows: np.ndarray, k: int) -> float:
+    """A radius that leaves some hundreds of subclusters: most of the way from a row to the nearest of a few others."""
+    few = min(max(200, 5 * k), len(rows) // 2)
+    gaps = KDTree(rows[:few]).query(rows[few : few + 1000])[0] if len(rows) > 1000 else np.zeros(0)
+    if np.count_nonzero(gaps) > len(gaps) / 2:
+        return float(0.7 * np.median(gaps))
+    return float(1e-6 * abs(rows).max()) or 1.0  # there are so few distinct rows that each may be a subcluster
