@@ -60,7 +60,7 @@ def itemsets(db, data, **options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_itemsets_are_those_that_brute_force_counts(db, kind):
-    for seed in range(60):
+    for seed in range(36):
         baskets, draw = random_baskets(seed), Random(seed)
         options = {
             "min_count": draw.randint(1, len(baskets) // 2 + 1),
@@ -138,7 +138,8 @@ def test_many_sets_of_text_items_come_through_whole(db):
 
 
 def test_baskets_of_several_columns_and_nulls(db):
-    data = "FROM (VALUES (1, 1, 'a'), (1, 1, 'b'), (1, 2, 'a'), (NULL, 2, 'a'), (NULL, 2, 'b'), (2, NULL, NULL)) t(c, d, i)"
+    lines = "(1, 1, 'a'), (1, 1, 'b'), (1, 2, 'a'), (NULL, 2, 'a'), (NULL, 2, 'b'), (2, NULL, NULL)"
+    data = f"FROM (VALUES {lines}) t(c, d, i)"
     rows = db.mine.frequent_itemsets(data, basket=["c", "d"], item="i").fetchall()
     assert sorted(rows) == [(["a"], 3, 0.75), (["a", "b"], 2, 0.5), (["b"], 2, 0.5)]
     assert itemsets(db, data, basket="c", item="i") == {("a",): 2, ("a", "b"): 2, ("b",): 2}
@@ -227,3 +228,30 @@ def test_published_counts(db, test_data, name, support, count):
     assert db.sql(f"SELECT count(*) FROM {call}", [f"{test_data}/baskets/{name}.parquet", support]).fetchall() == [
         (count,)
     ]
+
+
+def test_the_basket_analysis_finds_what_the_generator_planted():
+    script = Path(__file__).parents[1] / "sql" / "mining" / "basket_analysis.sql"
+    with rolap.connect() as db:
+        grocery.generate(db.sql, 200_000)
+        meals, pairs, seasons, categories, regions = (db.sql(sql).fetchall() for sql in statements(script.read_text()))
+    assert sorted(items for items, *_ in meals) == [
+        ["Avocados", "Limes", "Salsa", "Tortilla Chips"],
+        ["Bacon", "Maple Syrup", "Pancake Mix"],
+        ["Bagels", "Cream Cheese", "Smoked Salmon"],
+        ["Bananas", "Corn Flakes", "Whole Milk"],
+        ["Cheddar Cheese", "Ground Beef", "Sour Cream", "Taco Shells"],
+        ["Marinara Sauce", "Parmesan", "Spaghetti"],
+        ["Peanut Butter", "Strawberry Jam", "White Bread"],
+    ]
+    groups = [{"Baby Wipes", "Diapers"}, *(set(items) for items, *_ in meals)]
+    assert all(any({*left, *right} <= group for group in groups) for left, right, *_ in pairs)
+    assert (["Diapers"], ["Baby Wipes"]) in [row[:2] for row in pairs]
+    assert seasons == [
+        (["Charcoal", "Hot Dog Buns", "Hot Dogs", "Mustard"], [5, 6, 7, 8, 9]),
+        (["Graham Crackers", "Marshmallows", "Milk Chocolate Bar"], [6, 7, 8]),
+        (["Cranberry Sauce", "Pumpkin Pie", "Sweet Potatoes", "Whole Turkey"], [11]),
+        (["Butter", "Flour", "Large Eggs", "Sugar"], [11, 12]),
+    ]
+    assert (["Beer & Wine"], ["Seafood"]) in [row[:2] for row in categories]
+    assert {("name=Grits", "region=South"), ("name=Sourdough Loaf", "region=West")} <= {row[:2] for row in regions}

@@ -137,3 +137,11 @@ def test_tables_with_little_to_them(db, trainer, data, least):
     assert accuracy(db, model, data, "y") >= least
     assert db.mine.predict(model, f"{data} LIMIT 0").fetchall() == []
     assert all(count > 0 for _, _, _, count, *_ in db.mine.model_rules(model).fetchall())
+
+
+@both
+def test_a_class_of_a_few_rows_is_found_among_many(db, trainer, monkeypatch):
+    monkeypatch.setattr(candidates, "MOST_ROWS", 200)
+    data = "SELECT range % 31 AS a, range % 37 AS b, a = 30 AND b = 0 AS y FROM range(20_000)"
+    rules = db.mine.model_rules(getattr(db.mine, trainer)(data, target="y")).fetchall()
+    assert max(confidence for _, _, prediction, _, _, confidence in rules if prediction) > 0.4

@@ -31,7 +31,8 @@ class Baskets:
         ranks = np.full(len(counts), END, np.int32)
         ranks[frequent] = np.arange(len(frequent))
         starts = np.append(0, np.cumsum(counts[frequent]))
-        return Baskets(count, min_count, frequent.astype(np.int32), *_ranked(grouped, ends, ranks, starts), starts)
+        contents, places = _ranked(grouped, ends, ranks, starts)
+        return Baskets(count, min_count, frequent.astype(np.int32), contents, places, starts)
 
 
 def least_count(share: float, total: int) -> int:

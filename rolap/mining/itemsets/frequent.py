@@ -1,10 +1,12 @@
 """The frequent itemsets of some baskets: all of them, the closed ones or the maximal ones."""
 
 from bisect import bisect
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from itertools import pairwise
-from math import comb
+from functools import partial
+from math import ceil, comb
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +17,13 @@ from rolap.mining.itemsets.baskets import Baskets
 from rolap.mining.threads import in_parallel, spans, thread_count
 from rolap.progress import Progress, silent
 
+T = TypeVar("T")
+
 MOST_SETS = 10_000_000
 MOST_ITEMS = 150_000_000
 
 _KINDS = {"all": search.ALL, "closed": search.CLOSED, "maximal": search.MAXIMAL}
+_BRIEF = 3e7  # itemsets times baskets, below which threads are not worth starting
 _PIECES_PER_THREAD = 8
 _SECONDS_BETWEEN_LOOKS = 0.05
 
@@ -57,39 +62,45 @@ def frequent(baskets: Baskets, kind: str = "all", max_size: int | None = None, p
 
 
 def _search(baskets: Baskets, kind: int, max_size: int, progress: Progress) -> Itemsets:
-    roots = len(baskets.items)
-    pieces = list(pairwise(np.linspace(0, roots, min(roots, _PIECES_PER_THREAD * thread_count()) + 1).astype(int)))
+    roots, depth = len(baskets.items), min(max_size, 64)
+    is_brief = comb(roots + depth, depth) * baskets.count < _BRIEF  # even if every set of items were frequent
+    pieces = spans(roots, max(roots, 1) if is_brief else ceil(roots / (_PIECES_PER_THREAD * thread_count())) or 1)
     limits = np.array([MOST_SETS, MOST_ITEMS], float)
     tallies = np.zeros((len(pieces), 16))  # wide, so that no two threads write to one cache line
     layout = (baskets.contents, baskets.places, baskets.starts)
     too_long = _too_long(max_size, roots) if kind == search.ALL else roots + 1
-    options = (baskets.min_count, kind, max_size, too_long, limits)
+    jobs = [
+        partial(search.families, *layout, *piece, baskets.min_count, kind, max_size, too_long, limits, tally)
+        for piece, tally in zip(pieces, tallies, strict=True)
+    ]
 
-    # One root can take minutes, so this thread watches the tallies while others search.
+    def look() -> None:
+        sets, items, done = tallies[:, [search.SETS, search.ITEMS, search.ROOTS]].sum(axis=0)
+        if sets > MOST_SETS or items > MOST_ITEMS:
+            raise _too_many(baskets, kind)
+        progress(f"Found {sets:,.0f} itemsets", done / max(roots, 1))
+
+    parts = [job() for job in jobs] if is_brief else _watched(jobs, look, stop=lambda: limits.fill(-1))
+    look()
+
+    firsts = np.cumsum([0, *tallies[:, search.SETS].round().astype(int)])
+    items = np.empty(round(tallies[:, search.ITEMS].sum()), np.int32)
+    found = Itemsets(items, np.zeros(firsts[-1] + 1, np.int32), np.empty(firsts[-1], np.int64))
+    for part, first in zip(parts, firsts, strict=False):
+        subsets.spell_out(part, baskets.items, max_size, items, found.offsets[first:], found.counts[first:])
+    return found
+
+
+def _watched(jobs: Sequence[Callable[[], T]], look: Callable[[], None], stop: Callable[[], None]) -> list[T]:
+    """One job can take minutes, so this thread looks on while others do them. If it raises, they are told to stop."""
     with ThreadPoolExecutor(thread_count()) as pool:
         try:
-            jobs = [
-                pool.submit(search.families, *layout, *piece, *options, tally)
-                for piece, tally in zip(pieces, tallies, strict=True)
-            ]
-            while True:
-                is_running = wait(jobs, _SECONDS_BETWEEN_LOOKS).not_done
-                total = tallies.sum(axis=0)
-                if (total[: len(limits)] > limits).any():
-                    raise _too_many(baskets, kind)
-                progress(f"Found {total[search.SETS]:,.0f} itemsets", total[search.ROOTS] / max(roots, 1))
-                if not is_running:
-                    break
+            started = [pool.submit(job) for job in jobs]
+            while wait(started, _SECONDS_BETWEEN_LOOKS).not_done:
+                look()
         finally:
-            limits[:] = -1
-
-    sets, items = round(total[search.SETS]), round(total[search.ITEMS])
-    found = Itemsets(np.empty(items, np.int32), np.zeros(sets + 1, np.int32), np.empty(sets, np.int64))
-    made = 0
-    for job, tally in zip(jobs, tallies, strict=True):
-        subsets.spell_out(job.result(), baskets.items, max_size, found.items, found.offsets[made:], found.counts[made:])
-        made += round(tally[search.SETS])
-    return found
+            stop()
+    return [job.result() for job in started]
 
 
 def _too_long(max_size: int, items: int) -> int:

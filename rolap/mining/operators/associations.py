@@ -89,7 +89,7 @@ def _mined(data: pa.Table, search: Search, kind: str, progress: Progress) -> tup
 
 
 def _lists(sets: "Itemsets", lines: Lines) -> pa.Array:
-    is_text = pa.types.is_string(lines.values.type)  # which a dictionary keeps from being copied for each set
+    is_text = lines.values.type in (pa.string(), pa.binary())  # which a dictionary saves copying for each set
     items = pa.DictionaryArray.from_arrays(sets.items, lines.values) if is_text else lines.values.take(sets.items)
     return pa.ListArray.from_arrays(sets.offsets, items)
 

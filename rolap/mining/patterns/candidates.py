@@ -37,8 +37,8 @@ class Sample:
         numbers[heaviest] = np.arange(len(heaviest))
         labels = numbers[labels]
         chosen = stratified(labels, MOST_ROWS)
-        shares = np.bincount(labels, weights) / weights.sum()
-        return Sample(codes[:, rows[chosen]], labels[chosen], shares * len(chosen) / np.bincount(labels[chosen]))
+        means = np.bincount(labels, weights) / np.bincount(labels)
+        return Sample(codes[:, rows[chosen]], labels[chosen], means / means[labels[chosen]].mean())
 
     def gains(self, inside: np.ndarray) -> np.ndarray:
         """The information gain of splitting off so many rows of each class, in nats over all rows."""
@@ -87,11 +87,13 @@ def candidates(
 
 
 def stratified(labels: np.ndarray, most: int) -> np.ndarray:
-    """At most so many places, by class: the first of each. Large classes are cut down, so that rare ones stay whole."""
+    """At most so many places, class by class. Large classes are cut down, so that rare ones stay whole."""
     sizes, order = np.bincount(labels), np.argsort(labels.astype(np.int16), kind="stable")
     ascending = np.sort(sizes)
     quota = ((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max()
-    return order[np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < quota]
+    # Evenly spaced, not the first few: a shuffle by values leaves equal rows side by side.
+    parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, quota), strict=True)
+    return order[np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])]
 
 
 def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:

@@ -49,7 +49,7 @@ def train(examples: Examples, wanted: Wanted, progress: Progress) -> tuple[dict[
 
     def mined(rows: np.ndarray, done: float) -> dict[Pattern, int]:
         tell = partial(progress, "Mining patterns", done)
-        return _patterns(levels, codes[:, rows], labels[rows], weights_of(rows), wanted, tell)
+        return _patterns(levels, codes[:, rows], labels[rows], examples.relative_weights[labels[rows]], wanted, tell)
 
     def matrix(rows: np.ndarray, patterns: dict[Pattern, int]) -> np.ndarray:
         return np.hstack([dense.matrix(examples.take(rows).columns), matched(list(patterns), levels, codes[:, rows])])
