@@ -13,6 +13,7 @@ from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text,
 from rolap.mining.model import Model
 from rolap.mining.options import Column, Positive
 from rolap.mining.tables import sql_type
+from rolap.quoting import fold
 
 MOST_CLASSES = 1000
 _FEW_CLASSES = 20
@@ -114,6 +115,7 @@ def _class_weights(task: Task, target: Feature, labels: np.ndarray) -> np.ndarra
         return len(labels) / (len(weights) * np.bincount(labels))
     for value, weight in (task.class_weight or {}).items():
         name = as_text(pa.array([value]))[0].as_py()
+        name = fold(name) if target.kind == "boolean" and name else name  # a struct's keys are text, as in {'True': 2}
         if name not in target.categories:
             hint = suggestion(str(name), target.categories)
             raise MiningError(f"class_weight names {name!r}, which is no value of {target.name}.{hint}")

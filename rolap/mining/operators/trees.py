@@ -44,9 +44,8 @@ def decision_tree(
     """A decision tree, after ID3 and C4.5. `model_tree` shows it, and `model_rules` gives a rule for each leaf.
 
     A number is split at a threshold, and all thresholds are tried. A category gets a branch for each value, or two
-    groups of values: when it has more than `max_branches`, when a branch would be too small, or when that has the
-    better gain ratio. NULL goes where it fitted best in training. A value that a node has not met follows its largest
-    branch.
+    groups of values if it has more than `max_branches` or a branch would be too small. NULL goes where it fitted best
+    in training. A value that a node has not met follows its largest branch.
 
     Pruning turns a subtree into a leaf unless it has fewer errors on a pessimistic estimate; a lower `confidence`
     prunes more. With `prune := false` the tree grows until its leaves are pure or their rows are alike.

@@ -12,7 +12,7 @@ from rolap.errors import MiningError
 from rolap.mining.threads import in_parallel
 from rolap.mining.training import Examples
 from rolap.mining.trees import kernels
-from rolap.mining.trees.kernels import GAIN, GAIN_RATIO, GINI, RANK_SHIFT, ROW_BITS, TIE
+from rolap.mining.trees.kernels import RANK_SHIFT, ROW_BITS, TIE
 from rolap.mining.trees.tree import LEAF
 from rolap.progress import Progress
 
@@ -20,8 +20,8 @@ MOST_ROWS = 1 << ROW_BITS
 MOST_COUNTS = 100_000_000
 """Nodes times classes."""
 
-_CRITERIA = {"gain": GAIN, "gain_ratio": GAIN_RATIO, "gini": GINI}
 _WORTH_THREADS = 20_000  # rows
+_CHEAP = 0.05  # bits a row
 _GAMBLING_DEPTH = 32  # without a limit, a pattern as fine as odd and even would be peeled off row by row
 
 
@@ -97,7 +97,7 @@ class _Grower:
 
     def _best_splits(self, places: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The kernel's four scores, each by feature and node."""
-        rules = _CRITERIA[self.limits.criterion], self.limits.min_leaf_size, self.limits.max_branches
+        rules = self.limits.criterion == "gini", self.limits.min_leaf_size, self.limits.max_branches
 
         def search(column: _Column) -> np.ndarray:
             column.entries = kernels.deal(column.entries, self.child_of, places, starts[-1])
@@ -123,16 +123,19 @@ class _Grower:
         costs: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each node's feature, or LEAF, and whether the split is a gamble."""
-        costs = costs * self.limits.charges
+        # Many categories can be grouped to fit any rows. So a grouping is charged double, competes with what it has
+        # left, and is never a gamble unless it is cheap.
+        is_grouping = np.array([[not column.is_number] for column in self.columns])
+        costs = costs * self.limits.charges * (1 + is_grouping)
+        may_gamble = can_split & (depth < _GAMBLING_DEPTH) & ~(is_grouping & (costs > _CHEAP))
         if self.limits.criterion == "gini":  # from bits, as both gains come near to Pearson's chi-square
             weights = counts * self.class_weights
             costs *= 2 * math.log(2) * (1 - np.square(weights).sum(axis=1) / np.square(weights.sum(axis=1)))
             costs /= np.count_nonzero(counts, axis=1) - 1
         pays = can_split & (gains >= costs)
         is_gamble = ~pays.any(axis=0)
-        allowed = np.where(is_gamble, can_split & (depth < _GAMBLING_DEPTH), pays)
-        # Many categories can be grouped to fit any rows well, so such a split competes with what it has left.
-        scores = gains - costs * np.array([[not column.is_number] for column in self.columns])
+        allowed = np.where(is_gamble, may_gamble, pays)
+        scores = gains - costs * is_grouping
         if self.limits.criterion == "gain_ratio":
             # Setting a few rows apart has a high ratio however little it gains, so the gain must be the mean at least.
             allowed &= scores >= (scores * allowed).sum(axis=0) / np.maximum(allowed.sum(axis=0), 1) - TIE

@@ -15,25 +15,24 @@ ROW_BITS, LABEL_BITS = 26, 10
 RANK_SHIFT = ROW_BITS + LABEL_BITS
 TIE = 1e-10
 """Scores this close differ only by rounding. The first of them wins."""
-GAIN, GAIN_RATIO, GINI = range(3)
 
 _ROW, _LABEL = (1 << ROW_BITS) - 1, (1 << LABEL_BITS) - 1
 _MOST_ORDERS = 8
 
 
 @inlined
-def _term(weight: float, x_log_x: Any, criterion: int) -> Any:
+def _term(weight: float, x_log_x: Any, is_gini: bool) -> Any:
     """What a class of this weight adds to the sum that `_impurity` takes."""
-    if criterion == GINI:
+    if is_gini:
         return weight * weight
     whole = np.uint64(np.int64(weight))
     return x_log_x[whole] if whole == weight and whole < len(x_log_x) else weight * math.log2(max(weight, 1e-300))
 
 
 @inlined
-def _impurity(weight: float, terms: float, x_log_x: Any, criterion: int) -> Any:
+def _impurity(weight: float, terms: float, x_log_x: Any, is_gini: bool) -> Any:
     """A branch's entropy or Gini index, times its weight."""
-    return weight - terms / max(weight, 1e-300) if criterion == GINI else _term(weight, x_log_x, criterion) - terms
+    return weight - terms / max(weight, 1e-300) if is_gini else _term(weight, x_log_x, False) - terms
 
 
 @inlined
@@ -57,25 +56,42 @@ def _run(entries: Any, runs: Any, run: int) -> Any:
     return np.uint64(entries[np.uint64(start)] >> ROW_BITS & _LABEL), runs[np.uint64(run + 1)] - start
 
 
-@kernel(
-    reads("int64"),
-    reads("int64"),
-    reads("int64", 2),
-    reads("float64"),
-    reads("float64"),
-    "int64",
-    "int64",
-    "int64",
-    "int64",
-    "boolean",
-)
+@inlined
+def _branch_each(entries: Any, runs: Any, values: Any, count: int, weights: Any, x_log_x: Any, is_gini: bool) -> Any:
+    """With a branch for each value: the impurity, the sum of the entropy terms of their weights, and the least size."""
+    impurity, sizes, smallest = 0.0, 0.0, len(entries)
+    for value in range(count):
+        weight, terms = 0.0, 0.0
+        for run in range(values[value], values[value + 1]):
+            label, length = _run(entries, runs, run)
+            weight += length * weights[label]
+            terms += _term(length * weights[label], x_log_x, is_gini)
+        impurity += _impurity(weight, terms, x_log_x, is_gini)
+        sizes += _term(weight, x_log_x, False)
+        smallest = min(smallest, runs[values[value + 1]] - runs[values[value]])
+    return impurity, sizes, smallest
+
+
+@inlined
+def _order_by_share(entries: Any, runs: Any, values: Any, count: int, chosen: int, order: Any) -> None:
+    shares = np.zeros(count)
+    for value in range(count):
+        for run in range(values[value], values[value + 1]):
+            label, length = _run(entries, runs, run)
+            if label == chosen:
+                shares[value] = length / (runs[values[value + 1]] - runs[values[value]])
+    for at, value in enumerate(np.argsort(shares, kind="mergesort")):
+        order[at] = value
+
+
+@kernel(*[reads("int64")] * 2, reads("int64", 2), *[reads("float64")] * 2, "boolean", *["int64"] * 3, "boolean")
 def best_splits(
     entries: Any,
     starts: Any,
     counts: Any,
     weights: Any,
     x_log_x: Any,
-    criterion: int,
+    is_gini: bool,
     least: int,
     most_branches: int,
     null: int,
@@ -87,12 +103,9 @@ def best_splits(
     the branches' sizes; and the bits per row that it takes to say which of the possible splits this one is.
     """
     branches, scores = np.empty(len(entries), np.int32), np.zeros((4, len(counts)))
-    longest = 0
-    for node in range(len(counts)):
-        longest = max(longest, starts[node + 1] - starts[node])
-    runs, values = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
-    order, shares = np.empty(longest, np.int32), np.empty(longest)
-    passed, left_terms, right_terms = np.empty(len(weights), np.int64), np.empty(len(weights)), np.empty(len(weights))
+    runs, values = np.empty(len(entries) + 1, np.int32), np.empty(len(entries) + 1, np.int32)
+    order, passed = np.empty(len(entries), np.int32), np.empty(len(weights), np.int64)
+    left_terms, right_terms = np.empty(len(weights)), np.empty(len(weights))
 
     for node in range(len(counts)):
         start, end, whole = starts[node], starts[node + 1], counts[node]
@@ -102,16 +115,25 @@ def best_splits(
         total, terms, classes = 0.0, 0.0, 0
         for label in range(len(weights)):
             total += whole[label] * weights[label]
-            terms += _term(whole[label] * weights[label], x_log_x, criterion)
+            terms += _term(whole[label] * weights[label], x_log_x, is_gini)
             classes += whole[label] > 0
-        before, spread = _impurity(total, terms, x_log_x, criterion), _term(total, x_log_x, GAIN)
+        before, spread = _impurity(total, terms, x_log_x, is_gini), _term(total, x_log_x, False)
+
+        if not is_number and count <= most_branches:
+            after, sizes, smallest = _branch_each(entries, runs, values, count, weights, x_log_x, is_gini)
+            if smallest >= least:
+                for value in range(count):
+                    branches[runs[values[value]] : runs[values[value + 1]]] = value
+                scores[0, node], scores[1, node] = count, max(before - after, 0) / total
+                scores[2, node] = (spread - sizes) / total
+                continue
 
         # Two branches: put the values in an order, and try every cut of it. Numbers have their own order, with NULL
         # last or first. Categories go by their share of a class, which for two classes is sure to find the best.
         if is_number:
             orders = 2 if entries[end - 1] >> RANK_SHIFT == null else 1
         else:
-            orders = 1 if classes == 2 or count == 2 else min(classes, _MOST_ORDERS)
+            orders = 1 if classes == 2 else min(classes, _MOST_ORDERS)
         best = np.inf
         for attempt in range(orders):
             if is_number:
@@ -119,18 +141,11 @@ def best_splits(
                     order[at] = at - attempt
                 order[0] = attempt * (count - 1)
             else:
-                chosen = np.argsort(-1.0 * whole, kind="mergesort")[attempt]
-                for value in range(count):
-                    shares[value] = 0
-                    for run in range(values[value], values[value + 1]):
-                        label, length = _run(entries, runs, run)
-                        if label == chosen:
-                            shares[value] = length / (runs[values[value + 1]] - runs[values[value]])
-                for at, value in enumerate(np.argsort(shares[:count], kind="mergesort")):
-                    order[at] = value
+                common = np.argsort(-1.0 * whole, kind="mergesort")[attempt]
+                _order_by_share(entries, runs, values, count, common, order)
             for label in range(len(weights)):
                 passed[label], left_terms[label] = 0, 0
-                right_terms[label] = _term(whole[label] * weights[label], x_log_x, criterion)
+                right_terms[label] = _term(whole[label] * weights[label], x_log_x, is_gini)
             rows, weight, left, right, cut, cut_weight = 0, 0.0, 0.0, terms, 0, 0.0
             for at in range(count - 1):
                 value = order[np.uint64(at)]
@@ -138,60 +153,31 @@ def best_splits(
                     label, length = _run(entries, runs, run)
                     passed[label] += length
                     rows, weight = rows + length, weight + length * weights[label]
-                    new_left = _term(passed[label] * weights[label], x_log_x, criterion)
-                    new_right = _term((whole[label] - passed[label]) * weights[label], x_log_x, criterion)
+                    new_left = _term(passed[label] * weights[label], x_log_x, is_gini)
+                    new_right = _term((whole[label] - passed[label]) * weights[label], x_log_x, is_gini)
                     left, right = left + (new_left - left_terms[label]), right + (new_right - right_terms[label])
                     left_terms[label], right_terms[label] = new_left, new_right
-                after = _impurity(weight, left, x_log_x, criterion)
-                after += _impurity(total - weight, right, x_log_x, criterion)
+                after = _impurity(weight, left, x_log_x, is_gini) + _impurity(total - weight, right, x_log_x, is_gini)
                 if after < best - TIE * total and least <= rows <= size - least:
                     best, cut, cut_weight = after, at + 1, weight
-            if cut:
-                if is_number:
-                    branches[start:end] = 1
-                    branches[start : runs[values[cut - attempt]]] = 0
-                    branches[runs[values[count - 1]] : end] = 1 - attempt
-                else:
-                    for at in range(count):
-                        branches[runs[values[order[at]]] : runs[values[order[at] + 1]]] = at >= cut
-                sizes = spread - _term(cut_weight, x_log_x, GAIN) - _term(total - cut_weight, x_log_x, GAIN)
-                choice = math.log2(count - 1) if is_number else count - 1 + math.log2(1 - 0.5 ** (count - 1))
-                scores[0, node], scores[1, node] = 2, max(before - best, 0) / total
-                scores[2, node], scores[3, node] = sizes / total, choice / size
-
-        if is_number or not 2 < count <= most_branches:
-            continue
-        # A branch for each value.
-        after, sizes, smallest = 0.0, spread, size
-        for value in range(count):
-            weight, own = 0.0, 0.0
-            for run in range(values[value], values[value + 1]):
-                label, length = _run(entries, runs, run)
-                weight += length * weights[label]
-                own += _term(length * weights[label], x_log_x, criterion)
-            after += _impurity(weight, own, x_log_x, criterion)
-            sizes -= _term(weight, x_log_x, GAIN)
-            smallest = min(smallest, runs[values[value + 1]] - runs[values[value]])
-        gain = max(before - after, 0) / total
-        is_worse = gain * scores[2, node] < (scores[1, node] - scores[3, node]) * sizes / total
-        if smallest >= least and not (criterion == GAIN_RATIO and is_worse):
-            scores[0, node], scores[1, node], scores[2, node], scores[3, node] = count, gain, sizes / total, 0
-            for value in range(count):
-                branches[runs[values[value]] : runs[values[value + 1]]] = value
+            if not cut:
+                continue
+            if is_number:
+                branches[start:end] = 1
+                branches[start : runs[values[cut - attempt]]] = 0
+                branches[runs[values[count - 1]] : end] = 1 - attempt
+            else:
+                is_swapped = order[:count].argmin() >= cut  # so that the first value takes the first branch
+                for at in range(count):
+                    branches[runs[values[order[at]]] : runs[values[order[at] + 1]]] = (at >= cut) != is_swapped
+            sizes = _term(cut_weight, x_log_x, False) + _term(total - cut_weight, x_log_x, False)
+            choice = math.log2(count - 1) if is_number else count - 1 + math.log2(1 - 0.5 ** (count - 1))
+            scores[0, node], scores[1, node] = 2, max(before - best, 0) / total
+            scores[2, node], scores[3, node] = (spread - sizes) / total, choice / size
     return branches, scores
 
 
-@kernel(
-    reads("int64"),
-    reads("int32"),
-    reads("int64"),
-    reads("int64"),
-    reads("int64"),
-    writes("int32"),
-    writes("int64", 2),
-    "int64",
-    "boolean",
-)
+@kernel(reads("int64"), reads("int32"), *[reads("int64")] * 3, writes("int32"), writes("int64", 2), "int64", "boolean")
 def send_down(
     entries: Any,
     branches: Any,

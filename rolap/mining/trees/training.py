@@ -1,6 +1,7 @@
 """From examples to a finished tree, and the scores of the splits that could be its first."""
 
 import math
+from array import array
 from dataclasses import replace
 
 import numpy as np
@@ -93,9 +94,14 @@ def _threshold(feature: Feature, low: float, high: float) -> float:
     cut = cut_between(low, high)
     if feature.kind == "date":
         return math.ceil(cut)
-    # DuckDB compares a FLOAT column with a constant as FLOAT, and so may round the cut down to `low`.
-    with np.errstate(over="ignore"):
-        return high if float(np.float32(cut)) == low else cut
+    # DuckDB rounds a constant to FLOAT to compare it with a FLOAT column. That changes nothing if it rounds it up.
+    while _as_float(low) == low and _as_float(high) == high and _as_float(cut) < cut:
+        cut = cut_between(cut, high)
+    return cut
+
+
+def _as_float(number: float) -> float:
+    return array("f", [number])[0]
 
 
 def _fallbacks(growth: Growth) -> np.ndarray:
