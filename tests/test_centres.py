@@ -192,7 +192,6 @@ def test_clusters_depend_on_neither_row_order_nor_threads(db, clusterer, count, 
     assert (np.diff(np.bincount(found)) <= 0).all()
 
 
-@pytest.mark.parametrize("clusterer", CLUSTERERS)
 @pytest.mark.parametrize(
     ("table", "k", "expected"),
     [
@@ -205,8 +204,17 @@ def test_clusters_depend_on_neither_row_order_nor_threads(db, clusterer, count, 
         ("(VALUES ('b', true), ('a', false), ('a', false), ('b', true))", 2, [1, 0, 0, 1]),
     ],
 )
-def test_awkward_tables(db, clusterer, table, k, expected):
-    assert rows(db, f"SELECT cluster FROM {call(clusterer, table, f'k := {k}')}") == [(each,) for each in expected]
+def test_awkward_tables(db, table, k, expected):
+    for clusterer in CLUSTERERS:
+        found = db.sql(f"FROM {call(clusterer, table, f'k := {k}')}").to_arrow_table()["cluster"]
+        assert found.to_pylist() == expected, clusterer
+
+
+@pytest.mark.parametrize("order", ["id", "id DESC", "hash(id)"])
+def test_of_equal_rows_the_first_by_id_is_the_medoid(db, order):
+    table = f"(SELECT range AS id, range // 20 AS x, NULL AS y FROM range(30) ORDER BY {order})"
+    centres = f"SELECT id FROM cluster_centers(cluster_model({table}, algorithm := 'kmedoids', k := 2))"
+    assert rows(db, centres) == [(0,), (20,)]
 
 
 @pytest.fixture

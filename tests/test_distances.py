@@ -142,6 +142,8 @@ def test_pairs_go_by_their_ids_whatever_the_order_of_the_rows(db):
         ("t, asymmetric_binary := [x]", "x can't be asymmetric"),
         ("t, asymmetric_binary := [c]", "c can't be asymmetric"),
         ("t, ordinal := {'c': ['red']}", "c holds 'blue'"),
+        ("t, ordinal := {'c': [['red']]}", "plain values"),
+        ("t, weights := {'c': 1e308}", "weights takes"),
         ("t, ordinal := [x], asymmetric_binary := [x]", "both"),
         ("t, features := [x], weights := {'c': 2}", "not among the features"),
         ("t, id := c", "a different plain value"),

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered, labels_in_order
 from rolap.mining.clustering.measure import Role
 from rolap.mining.features import Encoded, Feature
-from rolap.mining.tables import side_by_side, sql_type, with_sql_types
+from rolap.mining.tables import plain, side_by_side, sql_type, with_sql_types
 from rolap.quoting import fold
 
 _MICROSECONDS = {"timestamp": 86_400e6, "time": 1e6, "interval": 1e6}
@@ -17,8 +18,7 @@ def centre_table(found: Clustered, centres: Encoded) -> pa.Table:
     """`centres` is by label. Medoids are taken from the table itself, with whatever identifies them."""
     data, measure, labels = found.cloud.data, found.cloud.measure, labels_in_order(found.numbers)
     if found.medoids is not None:
-        names = [*found.cloud.ids, *measure.encoder.names]
-        table = data.select(names).take(found.cloud.rows_of(found.medoids[labels]))
+        table = data.select([*found.cloud.ids, *measure.encoder.names]).take(_medoid_rows(found, found.medoids))
     else:
         columns, types = {}, {}
         for feature, axis, values in zip(measure.encoder.features, measure.axes, centres, strict=True):
@@ -44,6 +44,20 @@ def of_bytes(stored: np.ndarray) -> pa.Table:
     except (pa.ArrowException, OSError) as error:
         raise MiningError("The model's centres are damaged. Train it again.") from error
     return table
+
+
+def _medoid_rows(found: Clustered, medoids: np.ndarray) -> np.ndarray:
+    """Each cluster's, in order. Of equal rows the one with the least id is taken, wherever it lies in the table."""
+    cloud, equals = found.cloud, np.arange(len(found.cloud))
+    for column in cloud.points.T:
+        values, wanted = column[equals], column[medoids][found.labels[equals]]
+        equals = equals[(values == wanted) | (np.isnan(values) & np.isnan(wanted))]
+    rows, clusters = cloud.rows_of(equals), found.numbers[found.labels[equals]]
+    ids = [plain(cloud.data[name].take(rows)) for name in cloud.ids if not pa.types.is_nested(cloud.data[name].type)]
+    keys = pa.table({str(at): key for at, key in enumerate([clusters, *ids])})
+    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+    firsts: np.ndarray = rows[order[np.unique(clusters[order], return_index=True)[1]]]
+    return firsts
 
 
 def _typed(feature: Feature, values: np.ndarray, kind: pa.DataType) -> pa.Array:

@@ -62,7 +62,7 @@ class Cloud:
     @property
     def is_plain(self) -> bool:
         """Whether the distances are just Minkowski's between the points, as any library would take them."""
-        return self.measure.is_numeric and not self.measure.is_gower and not self.has_gaps
+        return self.measure.is_minkowski and not self.has_gaps
 
     def take(self, chosen: np.ndarray) -> "Cloud":
         return replace(self, points=self.points.T.take(chosen, axis=1).T, rows=self.rows_of(chosen))

@@ -53,7 +53,7 @@ def nearest(
 
 def rule_and_axes(measure: Measure, *points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The measure as the kernels take it, for these sets of points."""
-    is_plain = measure.is_numeric and not measure.is_gower and not any(map(has_gaps, points))
+    is_plain = measure.is_minkowski and not any(map(has_gaps, points))
     rule = np.array([measure.order, measure.is_gower, measure.farthest, is_plain], float)
     return rule, np.array([[axis.role for axis in measure.axes], [axis.weight for axis in measure.axes]], float)
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from rolap.errors import MiningError
 from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text
-from rolap.mining.options import Column, Positive, Within
+from rolap.mining.options import Column, Within
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "gower", "matching", "jaccard"]
 Spread = Literal["standard_deviation", "mean_absolute_deviation", "range"]
@@ -33,7 +33,7 @@ class Measuring(Selection):
     standardize: bool | Spread = False
     ordinal: list[Column] | dict[Column, list[Any]] | None = None
     asymmetric_binary: list[Column] | None = None  # "asymmetric" alone is reserved in SQL
-    weights: dict[Column, Positive] | None = None
+    weights: dict[Column, Annotated[float, Within(1e-9, 10**9)]] | None = None
 
 
 class Role(IntEnum):
@@ -124,6 +124,11 @@ class Measure:
     def is_numeric(self) -> bool:
         return all(axis.role < Role.NOMINAL for axis in self.axes)
 
+    @property
+    def is_minkowski(self) -> bool:
+        """Whether a library would find the same distances between points that have no gaps."""
+        return self.is_numeric and not self.is_gower
+
     def points(self, columns: Encoded) -> np.ndarray:
         parts = zip(self.axes, self.encoder.features, columns, strict=True)
         return np.array([axis.coordinates(feature, column) for axis, feature, column in parts], np.float64).T
@@ -147,7 +152,10 @@ def _check_named(options: Measuring, encoder: Encoder) -> None:
 def _with_given_levels(feature: Feature, data: pa.Table, options: Measuring) -> Feature:
     if not isinstance(options.ordinal, dict) or feature.name not in options.ordinal:
         return feature
-    given = (as_text(pa.array([level]))[0].as_py() for level in options.ordinal[Column(feature.name)])
+    try:
+        given = [as_text(pa.array([level]))[0].as_py() for level in options.ordinal[Column(feature.name)]]
+    except (pa.ArrowException, OverflowError) as error:
+        raise MiningError(f"The levels that ordinal gives {feature.name} must be plain values.") from error
     levels = tuple(level for level in dict.fromkeys(given) if level is not None)
     for value in Feature.of(feature.name, data[feature.name], as_category=True).categories:
         if value not in levels:

@@ -83,7 +83,7 @@ def placing(model: Model, scores: Callable[[Measure, np.ndarray], np.ndarray]) -
 
 
 def _search(measure: Measure, anchors: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    is_plain = measure.is_numeric and not measure.is_gower and not has_gaps(anchors)
+    is_plain = measure.is_minkowski and not has_gaps(anchors)
     if not is_plain or len(anchors) < _MANY_ANCHORS or len(measure.axes) > _FEW_AXES:
         return lambda points: nearest(measure, points, anchors)
     from scipy.spatial import KDTree
