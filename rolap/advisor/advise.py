@@ -30,7 +30,7 @@ _MOST_UNIONS = 400
 _OVERHEAD_SHARE = 0.01
 _NEIGHBOUR_WEIGHT = 0.2
 _INSTANT_ROWS = 5_000  # reading fewer is no faster
-_SCAFFOLD_SHARE = 0.02
+_SCAFFOLD_SHARE, _MOST_SCAFFOLD_ROWS = 0.02, 10_000_000
 _FULL_CUBE_SHARE, _FULL_CUBE_ROWS = 2, 1_000_000
 
 
@@ -206,7 +206,7 @@ class Advisor:
             if any(all(determines(_keys(scan), keys)) for scan in scans):
                 continue
             sizes = [sample.groups(_keys([*scan, proposal])) for scan in scans]
-            if sizes and min(sizes) <= _SCAFFOLD_SHARE * self._fact_rows:
+            if sizes and min(sizes) <= min(_SCAFFOLD_SHARE * self._fact_rows, _MOST_SCAFFOLD_ROWS):
                 scans[sizes.index(min(sizes))].append(proposal)
             else:
                 scans.append([proposal])
