@@ -101,7 +101,7 @@ class _Swaps:
     def best(self) -> tuple[int, int]:
         """The medoid and the candidate."""
         candidate = int((self.costs[:-1].min(axis=0) + self.costs[-1]).argmin())
-        return self.costs[:-1, candidate].argmin(), candidate
+        return int(self.costs[:-1, candidate].argmin()), candidate
 
 
 def _matrix(cloud: Cloud, progress: Progress) -> np.ndarray:

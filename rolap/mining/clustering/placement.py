@@ -56,7 +56,7 @@ def predictor(model: Model) -> Predictor:
     labels, reach = np.append(model.state["anchor_labels"], NOISE), model.state["reach"]
     if model.state["anchors"].shape != (len(labels) - 1, len(model.encoder.features)):
         raise MiningError("The model's state is damaged. Train it again.")
-    search = _search(Measure.of_state(model.encoder, model.state), model.state["anchors"])
+    search = searcher(Measure.of_state(model.encoder, model.state), model.state["anchors"])
 
     def scores(measure: Measure, points: np.ndarray) -> np.ndarray:
         found, distances = search(points)
@@ -82,7 +82,7 @@ def placing(model: Model, scores: Callable[[Measure, np.ndarray], np.ndarray]) -
     return guess
 
 
-def _search(measure: Measure, anchors: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+def searcher(measure: Measure, anchors: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
     is_plain = measure.is_minkowski and not has_gaps(anchors)
     if not is_plain or len(anchors) < _MANY_ANCHORS or len(measure.axes) > _FEW_AXES:
         return lambda points: nearest(measure, points, anchors)
