@@ -5,9 +5,9 @@ folder that holds baskets/*.parquet.
 """
 
 import argparse
+import gc
 import math
 import os
-import resource
 import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -32,6 +32,7 @@ def main() -> None:
     steps |= {"mlxtend": beside_mlxtend, "large": large}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=steps, action="append", help="a step to run (default: all)")
+    gc.disable()  # as timeit does: collections would be charged to the peers, which make many Python objects
     for step in parser.parse_args().only or steps:
         with rolap.connect() as db:
             for name in SUPPORTS if step != "large" else ():
@@ -70,7 +71,7 @@ def beside_pyfim(kind: str, db: rolap.Warehouse) -> None:
         # pyfim leaves out an itemset that is in every basket.
         if as_set(found, len(baskets)) != as_set(expected, len(baskets)):
             raise AssertionError(f"{name}: rolap's answer is not pyfim's")
-        their_time, our_time = median(theirs), median(partial(ours, db, name, kind), 7)
+        their_time, our_time = median(theirs, 5), median(partial(ours, db, name, kind), 9)
         times = " | ".join(f"{seconds * 1000:,.1f}" for seconds in (alone, their_time, our_time))
         print(f"| {name} | {support:.1%} | {len(found):,} | {best.__name__} | {times} | {their_time / our_time:.1f} |")
 
@@ -103,7 +104,7 @@ def beside_mlxtend(db: rolap.Warehouse) -> None:
 def large(_: rolap.Warehouse) -> None:
     print("\n### 10 million rows of the grocery star\n")
     print("| Call | Rows | Seconds | Peak memory so far, GB |\n|---|---:|---:|---:|", flush=True)
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # for a peak of its own
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # for a peak of its own, with the table and its making
         pool.submit(mine_the_star).result()
 
 
@@ -120,7 +121,7 @@ def mine_the_star() -> None:
         db.sql("FROM association_rules(range(3))")
         for name, call in calls.items():
             seconds, found = timed(lambda call=call: db.sql(f"FROM {call}").to_arrow_table())
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+            peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
             print(f"| {name} | {len(found):,} | {seconds:.2f} | {peak:.1f} |", flush=True)
 
 

@@ -145,3 +145,11 @@ def test_a_class_of_a_few_rows_is_found_among_many(db, trainer, monkeypatch):
     data = "SELECT range % 31 AS a, range % 37 AS b, a = 30 AND b = 0 AS y FROM range(20_000)"
     rules = db.mine.model_rules(getattr(db.mine, trainer)(data, target="y")).fetchall()
     assert max(confidence for _, _, prediction, _, _, confidence in rules if prediction) > 0.4
+
+
+@both
+def test_no_rule_singles_out_one_row(db, trainer):
+    data = "SELECT md5(range::VARCHAR) AS word, range AS x, range < 50 OR range = 70 AS y FROM range(100)"
+    rules = db.mine.model_rules(getattr(db.mine, trainer)(data, target="y")).fetchall()
+    assert min(count for _, _, _, count, *_ in rules) > 1
+    assert not any("word" in condition for _, condition, *_ in rules)

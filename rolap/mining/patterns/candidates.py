@@ -15,6 +15,7 @@ MOST_ROWS = 10_000
 """Patterns are mined on a sample of more rows."""
 
 _MOST_CLASSES = 16
+_FEWEST_ROWS = 2  # on either side of a pattern: to single out one row is to learn it by heart
 _CUTS_PER_NUMBER = 4
 _FIRST_COST, _FURTHER_COST = 2.0, 4.0
 """What a pattern's tests must gain, in nats over all rows. The best of thousands gains a little by chance."""
@@ -83,6 +84,8 @@ def candidates(
         bitmaps.view(np.uint8)[:, start : start + packed.shape[1]] = packed
     counts = class_counts(bitmaps, starts, sets.items, sets.offsets)
     worths = sample.gains(counts) - _FIRST_COST - _FURTHER_COST * (sets.sizes - 1)
+    sizes = counts.sum(axis=1)
+    worths[np.minimum(sizes, len(sample.labels) - sizes) < _FEWEST_ROWS] = 0
     return Candidates(tests, bitmaps, starts, sets, counts, worths)
 
 
@@ -112,7 +115,8 @@ def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
     values = np.bincount(feature, ~is_null)[feature]
     is_last = np.append((feature[1:] != feature[:-1]) | is_null[1:], True)
     gains = sample.gains(np.where(is_cut[:, None], up_to, counts))
-    offers = np.flatnonzero(np.where(is_null, values > 0, ~is_last | (~is_number & (values > 2))))
+    is_split = np.where(is_null, values > 0, ~is_last | (~is_number & (values > 2)))
+    offers = np.flatnonzero(is_split & (is_cut | (counts.sum(axis=1) >= _FEWEST_ROWS)))
     offers = offers[np.argsort(-gains[offers], kind="stable")]
 
     # Neighbouring cuts say the same, so each stretch of a number offers only its best.
