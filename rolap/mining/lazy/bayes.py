@@ -5,7 +5,7 @@ number. Its evidence for a class is the share of the class among those rows, ove
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from rolap.mining.training import Examples
 
 MOST_JOINABLE = 1000
 
+_BANDWIDTHS = (0.32, 0.16, 0.08, 0.04, 0.02, 0.01, 0.005, 0.001)
 _SMOOTHING = 1.0  # how many rows' worth of a plainer estimate is mixed into each count
 _JOIN_SMOOTHING = 3.0
 
@@ -32,9 +33,15 @@ def train(
     """The options and the state of a model. With no threshold it is naive, and keeps counts but no rows."""
     levels = Levels.fit(examples.encoder.features, examples.columns)
     codes = levels.encode(examples.columns)
-    counts = np.concatenate(levels.histograms(codes, examples.labels, examples.classes))
-    state = levels.state | {"counts": counts, "weights": examples.class_weights}
-    options: dict[str, Any] = {"bandwidth": bandwidth or round(0.2 * len(examples.labels) ** -0.2, 3)}
+    histograms = levels.histograms(codes, examples.labels, examples.classes)
+    sizes = histograms[0].sum(axis=0)
+    kernels = [
+        _best_kernel(histogram, ([bandwidth] if bandwidth else _BANDWIDTHS) if feature.is_number else [0])
+        for feature, histogram in zip(levels.features, histograms, strict=True)
+    ]
+    windows, counts = map(np.concatenate, zip(*kernels, strict=True))
+    state = levels.state | {"sizes": sizes, "windows": windows, "counts": counts, "weights": examples.class_weights}
+    options: dict[str, Any] = {"bandwidth": bandwidth}
     if threshold == math.inf:
         return options, state
     if len(codes) > MOST_JOINABLE:
@@ -51,47 +58,55 @@ def train(
 def predictor(model: Model) -> Predictor:
     levels = Levels.of_state(model.encoder.features, model.state)
     firsts = np.append(0, levels.sizes.cumsum()[:-1])
-    sizes, windows, evidence = _evidence(model, levels)
-    prior, logs = np.log(sizes * model.state["weights"]), np.log(evidence)
-    weigh = _joiner(model, sizes, windows, evidence) if "threshold" in model.options else None
+    sizes, counts = model.state["sizes"], model.state["counts"]
+    prior = sizes / sizes.sum()
+    evidence = _shares(counts, counts.sum(axis=1, keepdims=True), prior) / prior
+    start, logs = np.log(prior * model.state["weights"]), np.log(evidence)
+    weigh = _joiner(model, evidence) if "threshold" in model.options else None
 
     def predict(columns: Encoded) -> Guess:
         places = levels.encode(columns) + firsts[:, None]
-        scores = prior + (weigh(places.T) if weigh else sum(logs[place] for place in places))
+        scores = start + (weigh(places.T) if weigh else sum(logs[place] for place in places))
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return Guess(odds / odds.sum(axis=1, keepdims=True))
 
     return predict
 
 
-def _evidence(model: Model, levels: Levels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The size of each class. Then, for the levels of one feature after another, their windows and their evidence."""
-    histograms = np.split(model.state["counts"], levels.sizes.cumsum()[:-1])
-    sizes = histograms[0].sum(axis=0)
-    windows, counts = [], []
-    for feature, histogram in zip(levels.features, histograms, strict=True):
-        window = np.arange(len(histogram)).repeat(2).reshape(-1, 2)
-        if feature.is_number:
-            rows = histogram[:-1].sum(axis=1)
-            ranks, reach = rows.cumsum() - rows / 2, model.options["bandwidth"] * rows.sum()
-            window[:-1, 0] = ranks.searchsorted(ranks - reach)
-            window[:-1, 1] = ranks.searchsorted(ranks + reach, "right") - 1
-        below = np.vstack([np.zeros_like(sizes), histogram.cumsum(axis=0)])
-        windows.append(window)
-        counts.append(below[window[:, 1] + 1] - below[window[:, 0]])
-    near, prior = np.concatenate(counts), sizes / sizes.sum()
-    shares = (near + _SMOOTHING * prior) / (near.sum(axis=1, keepdims=True) + _SMOOTHING)
-    return sizes, np.concatenate(windows), shares / prior
+def _best_kernel(histogram: np.ndarray, bandwidths: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel under which the classes of the training rows are likeliest, if each is left out of its own count."""
+    prior = histogram.sum(axis=0) / histogram.sum()
+
+    def likelihood(kernel: tuple[np.ndarray, np.ndarray]) -> float:
+        others = np.maximum(kernel[1] - 1, 0), np.maximum(kernel[1].sum(axis=1, keepdims=True) - 1, 0)
+        return float((histogram * np.log(_shares(*others, prior))).sum())
+
+    return max((_kernel(histogram, bandwidth) for bandwidth in bandwidths), key=likelihood)
 
 
-def _joiner(
-    model: Model, sizes: np.ndarray, windows: np.ndarray, evidence: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
+def _kernel(histogram: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each level, the low and high level of its window, and the count of each class there. NULL stands alone."""
+    windows = np.arange(len(histogram)).repeat(2).reshape(-1, 2)
+    if bandwidth:
+        rows = histogram[:-1].sum(axis=1)
+        ranks, reach = rows.cumsum() - rows / 2, bandwidth * rows.sum()
+        windows[:-1, 0] = ranks.searchsorted(ranks - reach)
+        windows[:-1, 1] = ranks.searchsorted(ranks + reach, "right") - 1
+    below = np.pad(histogram.cumsum(axis=0), ((1, 0), (0, 0)))
+    return windows, below[windows[:, 1] + 1] - below[windows[:, 0]]
+
+
+def _shares(counts: np.ndarray, rows: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    return np.asarray((counts + _SMOOTHING * prior) / (rows + _SMOOTHING))
+
+
+def _joiner(model: Model, evidence: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """A function from levels, by row and feature, to the logarithm of all the evidence, by row and class."""
     from rolap.mining.lazy.counting import Scratch
     from rolap.mining.lazy.joins import join_correlated
     from rolap.mining.lazy.vertical import Vertical, in_pieces
 
+    sizes, windows = model.state["sizes"], model.state["windows"]
     table = Vertical.of(model.state["codes"], model.state["labels"], len(sizes))
     options = [model.options[name] for name in ("threshold", "rounds", "anticorrelation")]
 

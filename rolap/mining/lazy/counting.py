@@ -12,11 +12,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rolap.mining.lazy.vertical import Vertical
+from rolap.mining.lazy.vertical import Vertical, tuple_type
 from rolap.ptree.bits import ALL, ZERO, Integers, Words, kernel, u64, writes
 
 LANES = 16
-VERTICAL = types.NamedTuple([writes("uint64", 2), writes("int64"), writes("uint64"), writes("int64")], Vertical)
+VERTICAL = tuple_type([writes("uint64", 2), writes("int64"), writes("uint64"), writes("int64")], Vertical)
 
 
 class Rows(NamedTuple):
@@ -48,13 +48,13 @@ class Scratch(NamedTuple):
             np.full((tests, 2), -1),
             np.empty((2, leaves), np.uint64),
             everything,
-            Rows(*map(np.copy, everything)),
+            Rows(np.empty(leaves, np.uint64), np.empty(leaves, np.uint64), np.zeros(classes + 1, np.int64)),
             np.zeros((classes, groups * LANES), np.int64),
         )
 
 
-_ROWS = types.NamedTuple([writes("uint64"), writes("uint64"), writes("int64")], Rows)
-SCRATCH = types.NamedTuple(
+_ROWS = tuple_type([writes("uint64"), writes("uint64"), writes("int64")], Rows)
+SCRATCH = tuple_type(
     [writes("uint64", 3), writes("int64", 2), writes("uint64", 2), _ROWS, _ROWS, writes("int64", 2)], Scratch
 )
 
@@ -102,6 +102,7 @@ def _lane_counter(context: Any, passing: Any, leaves: Any, words: Any, start: An
 
     Numba's own vectorizer would keep the sums in memory. LLVM splits the vector to suit the processor.
     """
+    emit: Any = cgutils
     word, place = ir.IntType(64), ir.IntType(32)
     vector = ir.VectorType(word, LANES)
 
@@ -110,9 +111,9 @@ def _lane_counter(context: Any, passing: Any, leaves: Any, words: Any, start: An
             target.make_array(signature.args[at])(target, builder, values[at]).data for at in (0, 1, 2, 5)
         )
         kind = ir.FunctionType(vector, [vector])
-        count_ones = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i64")
-        sums = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, values[4], start=values[3]) as loop:
+        count_ones = emit.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i64")
+        sums = emit.alloca_once_value(builder, vector(None))
+        with emit.for_range(builder, values[4], start=values[3]) as loop:
             leaf, mask = (builder.load(builder.gep(array, [loop.index])) for array in (leaves, words))
             lanes = builder.load(builder.gep(builder.bitcast(passing, vector.as_pointer()), [leaf]), align=8)
             single = builder.insert_element(vector(None), mask, place(0))

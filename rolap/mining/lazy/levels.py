@@ -54,7 +54,7 @@ class Levels:
     def histograms(self, codes: np.ndarray, labels: np.ndarray, classes: int) -> list[np.ndarray]:
         """For each feature, the count of rows by level and class."""
         if self.sizes.sum() * classes > MOST_COUNTS:
-            widest = self.features[self.sizes.argmax()].name
+            widest = self.features[int(self.sizes.argmax())].name
             raise MiningError(
                 f"{widest} has too many values to count for {classes:,} classes. Leave it out with exclude."
             )

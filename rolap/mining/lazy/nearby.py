@@ -78,11 +78,8 @@ def _scanner(space: Space, state: Mapping[str, np.ndarray], metric: str) -> Find
 
     def find(points: np.ndarray, reach: Reach) -> Iterator[Neighbours]:
         points, first, k = np.ascontiguousarray(points), 0, max(1, min(reach.k, rows))
-        ends, found, squares = (
-            np.empty(len(points), np.int64),
-            np.empty(rows + _LIST_ROWS, np.int64),
-            np.empty(rows + _LIST_ROWS),
-        )
+        ends, found = np.empty(len(points), np.int64), np.empty(rows + _LIST_ROWS, np.int64)
+        squares = np.empty(len(found))
         while first < len(points):
             done = scanning.scan(boxes, points[first:], k, reach.floor, reach.slack, ends, found, squares)
             owners = np.arange(first, first + done).repeat(np.diff(ends[:done], prepend=0))
@@ -118,9 +115,10 @@ def _ball_counter(space: Space, state: Mapping[str, np.ndarray], metric: str) ->
 
     def find(points: np.ndarray, reach: Reach) -> Iterator[Neighbours]:
         own = points.astype(np.int64, order="C")[:, None]
-        ends = (
-            (own & ~low_bits, own | low_bits) if metric == "hobbit" else (np.maximum(own - low_bits, 0), own + low_bits)
-        )
+        if metric == "hobbit":
+            ends = own & ~low_bits, own | low_bits
+        else:
+            ends = np.maximum(own - low_bits, 0), own + low_bits
         balls = np.zeros((len(points), len(distances), len(state["weights"])), np.int64)
         enough = len(rows) if reach.floor or reach.slack else min(reach.k, len(rows))
         count_balls(table, Scratch.of(table, len(space.kinds)), np.stack(ends, axis=3), enough, balls)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from rolap.mining.lazy.counting import SCRATCH, VERTICAL, Scratch, choose, count_passing, mark
-from rolap.mining.lazy.vertical import Vertical
+from rolap.mining.lazy.vertical import Vertical, tuple_type
 from rolap.ptree.bits import Integers, Words, inlined, kernel, reads, u64, writes
 
 
@@ -19,7 +18,18 @@ class Search(NamedTuple):
     log_factorials: np.ndarray
 
 
-_SEARCH = types.NamedTuple([writes("int64"), writes("float64"), writes("int64"), writes("float64")], Search)
+class _Room(NamedTuple):
+    """Made once for many rows, so that their loop counts no references."""
+
+    first_gains: np.ndarray  # by test
+    gains: np.ndarray
+    first_counts: Integers  # by test and class
+    visits: Words  # the fingerprints of the sets of rows that paths came to
+    visitors: Integers  # those paths
+
+
+_SEARCH = tuple_type([writes("int64"), writes("float64"), writes("int64"), writes("float64")], Search)
+_ROOM = tuple_type([*[writes("float64")] * 2, writes("int64", 2), writes("uint64"), writes("int64")], _Room)
 
 
 @kernel(_SEARCH, reads("int64", 2), reads("int64"), writes("float64"), allocates=False)
@@ -79,11 +89,11 @@ def _is_pure(sizes: Integers) -> bool:
     return classes < 2
 
 
-@kernel(SCRATCH, _SEARCH, writes("int64", 2), writes("boolean", 2))
-def _follow(scratch: Scratch, search: Search, ends: Integers, used: np.ndarray) -> None:
+@kernel(SCRATCH, _SEARCH, _ROOM, writes("int64", 2), writes("boolean", 2), allocates=False)
+def _follow(scratch: Scratch, search: Search, room: _Room, ends: Integers, used: np.ndarray) -> None:
     paths, classes = ends.shape
     tests, counts = len(search.features), scratch.counts
-    first_gains, gains, first_counts = np.empty(tests), np.empty(tests), np.empty((tests, classes), np.int64)
+    first_gains, gains, first_counts, visits, visitors = room
     count_passing(scratch, scratch.everything)
     _best_test(search, counts, search.sizes, first_gains)
     for test in range(tests):
@@ -93,9 +103,9 @@ def _follow(scratch: Scratch, search: Search, ends: Integers, used: np.ndarray) 
             is_repeated = is_repeated and counts[label, test] == counts[label, test - 1]
         if is_repeated:  # a feature's intervals are nested, so this one holds the same rows as the last
             first_gains[test] = -np.inf
-    visits, visitors, steps = np.empty(16 * paths, np.uint64), np.empty(16 * paths, np.int64), 0
+    steps = 0
     for path in range(paths):
-        test = first_gains.argmax()
+        test = int(first_gains.argmax())
         if first_gains[test] == -np.inf:
             break
         first_gains[test], used[path, test] = -np.inf, True
@@ -128,7 +138,10 @@ def follow_paths(
     By row and path, `ends` gets the count of each class where the path stops, and `used` the tests on the way there.
     Of paths that meet, only the first has them all.
     """
+    tests, steps = len(search.features), 16 * ends.shape[1]
+    first_counts = np.empty((tests, len(search.sizes)), np.int64)
+    room = _Room(np.empty(tests), np.empty(tests), first_counts, np.empty(steps, np.uint64), np.empty(steps, np.int64))
     for row in range(len(ranges)):
         for test, feature in enumerate(search.features):
             mark(table, scratch, test, feature, ranges[row, test, 0], ranges[row, test, 1])
-        _follow(scratch, search, ends[row], used[row])
+        _follow(scratch, search, room, ends[row], used[row])

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from rolap.mining.conditions import all_of
 from rolap.mining.features import Encoded
 from rolap.mining.lazy.counting import Scratch
 from rolap.mining.lazy.levels import Levels
@@ -17,7 +16,7 @@ from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.training import Examples
 
 _REACHES = (0, 0.07, 0.2, 0.4)  # of a number's intervals, as shares of its levels on either side
-_CHANCE_GAIN = 1.5  # the best of n intervals gains about this times log(n) more than one does, by chance alone
+_CHANCE_GAIN = 1.5  # the best of n intervals gains more by chance, so it must gain this times log(n) more
 _LEADING_FEATURES = 5
 
 
@@ -40,8 +39,7 @@ def predictor(model: Model) -> Predictor:
     paths = min(model.options["paths"], len(features))
     condition = lru_cache(2**16)(levels.condition)
 
-    def classify(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The scores, each test's range, and whether it is part of the reason."""
+    def classify(codes: np.ndarray) -> tuple[np.ndarray, pa.Array]:
         own = codes[features].T.astype(np.int64, order="C")
         lows, highs = np.where(own > tops, own, [np.maximum(own - reaches, 0), np.minimum(own + reaches, tops)])
         ranges = np.stack([lows, highs], axis=2)
@@ -49,13 +47,12 @@ def predictor(model: Model) -> Predictor:
         used = np.zeros((len(own), paths, len(features)), bool)
         follow_paths(table, Scratch.of(table, len(features)), search, ranges, ends, used)
         scores, surest = _vote(ends, sizes / sizes.sum(), weights)
-        return scores, ranges, used[np.arange(len(own)), surest]
+        return scores, _reasons(features, ranges, used[np.arange(len(own)), surest], condition)
 
     def predict(columns: Encoded) -> Guess:
         codes = levels.encode(columns)
-        pieces = in_pieces(lambda piece: classify(codes[:, piece]), codes.shape[1])
-        scores, ranges, used = map(np.concatenate, zip(*pieces, strict=True))
-        return Guess(scores, _reasons(features, ranges, used, condition))
+        scores, reasons = zip(*in_pieces(lambda piece: classify(codes[:, piece]), codes.shape[1]), strict=True)
+        return Guess(np.concatenate(scores), pa.concat_arrays(reasons))
 
     return predict
 
@@ -100,6 +97,6 @@ def _reasons(
     rows, tests = np.nonzero(used)
     is_narrowest = np.diff(rows * len(features) + features[tests], prepend=-1) != 0
     rows, tests = rows[is_narrowest], tests[is_narrowest]
-    texts = list(map(condition, features[tests].tolist(), *ranges[rows, tests].T.tolist()))
-    starts = rows.searchsorted(np.arange(len(used) + 1)).tolist()
-    return pa.array([all_of(texts[start:end]) for start, end in pairwise(starts)], pa.string())
+    texts = pa.array(map(condition, features[tests].tolist(), *ranges[rows, tests].T.tolist()), pa.string())
+    starts = rows.searchsorted(np.arange(len(used) + 1))
+    return pc.if_else(used.any(axis=1), pc.binary_join(pa.ListArray.from_arrays(starts, texts), " AND "), "true")

@@ -6,6 +6,7 @@ import numpy as np
 from numba import types
 
 from rolap.mining.lazy.space import TIE
+from rolap.mining.lazy.vertical import tuple_type
 from rolap.ptree.bits import FAN_OUT, ONE, Integers, inlined, kernel, leading_zeros, reads, u64, writes
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "exponential_hobbit")
@@ -27,7 +28,7 @@ class Boxes(NamedTuple):
 
 
 _LEVEL = writes("float64", 3)
-_BOXES = types.NamedTuple([*[_LEVEL] * 5, writes("float64"), writes("boolean"), types.int64, types.int64], Boxes)
+_BOXES = tuple_type([*[_LEVEL] * 5, writes("float64"), writes("boolean"), types.int64, types.int64], Boxes)
 
 
 @inlined

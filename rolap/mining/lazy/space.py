@@ -47,9 +47,9 @@ class Space:
                 is_whole = is_whole and not (known % 1).any()
             if not len(known) or len(known) < len(column):
                 axes.append((at, IS_NULL, 0, 1, 0))
-        sources, kinds, *measures = zip(*axes, strict=True)
+        sources, kinds, means, spreads, origins = np.array(axes, float).T.copy()
         grid = _grid(extent, 1 / _STEPS_IN_A_DEVIATION if standardize else is_whole) if on_grid else ()
-        return Space(np.array(sources), np.array(kinds), *np.array(measures, float), np.array(grid, float))
+        return Space(sources.astype(int), kinds.astype(int), means, spreads, origins, np.array(grid, float))
 
     @staticmethod
     def of_state(state: Mapping[str, np.ndarray]) -> "Space":

@@ -1,9 +1,10 @@
 """The training rows as bit slices, and the sharing of the rows to classify among threads."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numba import types
 
 from rolap.mining.features import shuffle
 from rolap.mining.threads import in_parallel, spans
@@ -11,6 +12,9 @@ from rolap.ptree import BitSlices, PTree, peano_order
 from rolap.ptree.bits import FAN_OUT, Integers, Words
 
 R = TypeVar("R")
+
+tuple_type: Any = types.NamedTuple
+"""For the signature of a kernel that takes a named tuple."""
 
 _PIECE_ROWS = 128
 

@@ -95,7 +95,8 @@ def semi_naive_bayes(
     Two features are joined if rows resemble this one in both of them more than 1 + `threshold` times as often as
     independence would have it; with `anticorrelation`, also if less than 1 - `threshold` times. Each of the `rounds`
     joins pairs, so two rounds join up to four features. With `threshold := 'inf'::DOUBLE` it is kernel naive Bayes.
-    `bandwidth` is the share of the rows on either side of a number that resemble it. It takes up to 1,000 features.
+    `bandwidth` is the share of the rows on either side of a number that resemble it; without it, each feature gets
+    the one that fits best. It takes up to 1,000 features.
     """
     from rolap.mining.lazy import bayes
 
