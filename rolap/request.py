@@ -13,7 +13,9 @@ from rolap.tokens import QUERY_STARTS, Token, find, is_keyword, outermost, row_c
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 _LONGEST_CACHED = 20_000
-_BEFORE_A_TABLE = frozenset(["from", "join", "using", "pivot", "unpivot", "lateral", ",", "("])
+_CLAUSES_OF_TABLES = frozenset(["from", "join", "using", "pivot", "pivot_wider", "unpivot", "pivot_longer", "call"])
+_CLAUSES_OF_VALUES = frozenset(["select", "where", "by", "having", "qualify"])
+_BEFORE_A_TABLE = _CLAUSES_OF_TABLES | {"lateral", ",", "(", ":"}
 _AFTER_A_CTE_NAME = (["as", "("], ["as", "materialized"], ["as", "not"], ["using", "key"])
 
 
@@ -52,10 +54,19 @@ class Text:
     @cached_property
     def _calls(self) -> list[int]:
         words = [token.word for token in self.tokens]
-        if not {"from", "using", "pivot", "unpivot"}.intersection(words):
+        if _CLAUSES_OF_TABLES.isdisjoint(words):
             return []
-        brackets = (at for at, word in enumerate(words) if word == "(" and at > 1)
-        return [at - 1 for at in brackets if words[at - 2] in _BEFORE_A_TABLE and self.tokens[at - 1].kind == "word"]
+        calls, takes_tables = [], [False]  # for each bracket that is open
+        for at, word in enumerate(words):
+            if word == "(":
+                if takes_tables[-1] and words[at - 2] in _BEFORE_A_TABLE and self.tokens[at - 1].kind == "word":
+                    calls.append(at - 1)
+                takes_tables.append(takes_tables[-1])
+            elif word == ")" and len(takes_tables) > 1:
+                takes_tables.pop()
+            elif word in _CLAUSES_OF_TABLES or word in _CLAUSES_OF_VALUES:
+                takes_tables[-1] = word in _CLAUSES_OF_TABLES
+        return calls
 
     @cached_property
     def embedded(self) -> "tuple[str, Text, str] | None":

@@ -3,20 +3,23 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
-from rolap.catalog import Catalog, Functions
+from rolap.catalog import Functions
 from rolap.mining.fuzzy import SCALARS
 from rolap.quoting import fold, literal, quote
 from rolap.request import Text
 from rolap.store import schema
-from rolap.store.database import Effects
+from rolap.store.database import Database, Effects
 from rolap.store.session import Session
 from rolap.tokens import find
 
-_MENTION = re.compile("|".join(SCALARS), re.IGNORECASE)
+_MENTION = re.compile(rf"({'|'.join(SCALARS)})\b", re.IGNORECASE)
 _MARK = "Provided by rolap."
 _TRANSACTION_WORDS = ("begin", "start", "commit", "end", "rollback", "abort")  # these may follow a failure
-_MOST_SHAPES = 10_000
+
+_is_mentioned_in: WeakKeyDictionary[Database, bool] = WeakKeyDictionary()
+"""What is stored is searched once. After that, a mention can only come by a statement that rolap sees."""
 
 
 class Scalars:
@@ -24,44 +27,34 @@ class Scalars:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._are_wanted = False
-        self._searched: Catalog | None = None
-        self._followed: set[int] = set()  # hashes of the shapes of statements that lead to none in that catalog
+        self._wants_anyway = False
         self._settled: Functions | None = None
 
     def provide_for(self, text: Text) -> None:
-        """If the statement mentions one, or a view, a macro or a table that it uses does."""
         if text.tokens[0].word in _TRANSACTION_WORDS:
             return
+        self.provide(text.sql, anyway=text.starts_with("import"))  # a view can't be imported without its functions
         if claimed := _macros_defined(text):
             self._settle(claimed)
             self._settled = None
-            return
-        self.provide(text.sql)
-        if not self._are_wanted and hash(text.shape) not in self._followed:
-            catalog = self._session.catalog
-            reach = catalog.reach(text.tokens)
-            self.provide(*reach.calls, *(entry.definition for word in reach.words for entry in catalog.named(word)))
-            if len(self._followed) < _MOST_SHAPES and "query_table" not in reach.calls:  # its literal names a view
-                self._followed.add(hash(text.shape))
+        if text.tokens[0].word in ("attach", "import") and not _is_mentioned_in.get(self._session.database):
+            _is_mentioned_in.pop(self._session.database, None)
 
     def provide_for_model(self, path: Path) -> None:
         with suppress(OSError, ValueError):  # reading the model will say what is wrong
             self.provide(path.read_text(errors="replace"))
 
     def provide(self, *texts: str, anyway: bool = False) -> None:
-        """If one of these texts mentions one, or the stored model or an aggregate does."""
+        """If one of these texts mentions one, or anything in the warehouse may."""
         session = self._session
-        if not self._are_wanted:
-            if session.catalog is not self._searched:
-                self._searched, self._followed = session.catalog, set()
-                stored = [
-                    *schema.stored(session, "model", "toml"),
-                    *schema.stored(session, "aggregates", "description"),
-                ]
-                texts += tuple(text for (text,) in stored)
-            self._are_wanted = anyway or any(map(_MENTION.search, texts))
-        if self._are_wanted and session.catalog.functions is not self._settled:
+        if session.database not in _is_mentioned_in:
+            texts += tuple(_definitions(session))
+            _is_mentioned_in.setdefault(session.database, False)
+        if any(map(_MENTION.search, texts)):
+            _is_mentioned_in[session.database] = True
+        self._wants_anyway |= anyway
+        is_wanted = self._wants_anyway or _is_mentioned_in.get(session.database)
+        if is_wanted and session.catalog.functions is not self._settled:
             self._settle(set())
             self._settled = session.catalog.functions
 
@@ -80,6 +73,17 @@ class Scalars:
             session.rows(f"{SCALARS[name].macro}; COMMENT ON MACRO {quote('temp', 'main', name)} IS {literal(_MARK)}")
         if ours != wanted:
             session.changed(Effects(reshapes=True, redefines=True))
+
+
+def _definitions(session: Session) -> list[str]:
+    """Of all views, tables and macros, the model and the aggregates."""
+    rows = session.rows(
+        "SELECT sql FROM system.main.duckdb_views() WHERE NOT internal"
+        " UNION ALL SELECT sql FROM system.main.duckdb_tables()"
+    )
+    rows += schema.stored(session, "model", "toml") + schema.stored(session, "aggregates", "description")
+    functions = session.catalog.functions
+    return [text or "" for (text,) in rows] + [functions.macros[name] for name in functions.users]
 
 
 def _macros_defined(text: Text) -> set[str]:

@@ -79,11 +79,25 @@ class TestScalars:
             db.sql("CREATE MACRO m(x) AS fuzzy_not(x); CREATE VIEW v AS SELECT m(0.25); CREATE VIEW w AS FROM v")
         before = path.read_bytes()
         with rolap.connect(path, read_only=True) as db:
-            assert value(db, MACROS) == 1
             assert value(db, "FROM w") == value(db.cursor(), "SELECT FUZZY_NOT(0.25)") == 0.75
         assert path.read_bytes() == before
         with duckdb.connect(path) as plain:
             assert value(plain, MACROS) == 1
+
+    def test_they_stay_away_until_a_view_of_another_connection_or_file_needs_them(self, tmp_path):
+        with rolap.connect(path := tmp_path / "w.duckdb") as db:
+            db.sql("CREATE TABLE t (fuzzy_order INTEGER)")
+            assert value(db, MACROS) == 0
+            db.cursor().sql("CREATE VIEW v AS SELECT fuzzy_not(0.25)")
+            assert value(db, "FROM v") == 0.75
+            db.sql(f"EXPORT DATABASE '{tmp_path}/backup'")
+        for script in (f"ATTACH '{path}'; FROM w.v", f"IMPORT DATABASE '{tmp_path}/backup'; FROM v"):
+            with rolap.connect() as db:
+                assert value(db, script) == 0.75
+
+    def test_logic_reads_each_argument_once(self, db):
+        assert value(db, "SELECT " + "fuzzy_or(fuzzy_and(" * 15 + "0.5" + ", 1), 0)" * 15) == 0.5
+        assert value(db, "SELECT [fuzzy_and('nan', 1), fuzzy_or(1, NULL), fuzzy_not('nan')]") == [None] * 3
 
     @pytest.mark.parametrize("kind", ["", "TEMP"])
     def test_a_users_macro_wins_even_if_it_comes_later(self, kind):

@@ -129,3 +129,25 @@ def test_a_common_value_leaves_the_other_bins_to_the_rest():
 def test_edges_are_round_numbers():
     assert bins.equal_width(np.array([0.0, 1.0]), 10).tolist() == [n / 10 for n in range(1, 10)]
     assert bins.cut_between(1.0, after := np.nextafter(1.0, 2)) == after
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        ("(range / 10)::FLOAT", "edges := [0.7]"),
+        ("TIMESTAMP '2020-01-01' + to_hours(range)", "bins := 2"),
+        ("TIMESTAMPTZ '2020-01-01' + to_hours(range)", "bins := 2"),
+    ],
+)
+def test_a_label_holds_in_sql_for_just_its_rows(values, options):
+    with rolap.connect() as db:
+        db.sql(f"SET TimeZone = 'Asia/Tokyo'; CREATE TABLE u AS SELECT {values} AS v FROM range(29)")
+        binned = f"discretize(u, features := v, {options})"
+        label, count = db.sql(f"SELECT v_label, count(*) FROM {binned} WHERE v_bin = 0 GROUP BY ALL").fetchone()
+        assert db.sql(f"SELECT count(*) FROM u WHERE v < '{label[2:]}'").fetchone() == (count,)
+        assert ":00.0" not in label
+
+
+def test_a_date_that_has_no_label_is_an_error():
+    with rolap.connect() as db, pytest.raises(rolap.MiningError, match="years 1 to 9999"):
+        db.mine.discretize("SELECT DATE '20000-01-01' + range::INT AS day FROM range(9)", features="day")

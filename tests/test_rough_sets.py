@@ -108,3 +108,13 @@ def test_too_many_reducts_are_refused_and_greedy_finds_one(db, features):
         db.mine.reducts(table)
     ((reduct, *_),) = db.mine.reducts(table, method="greedy").fetchall()
     assert len(table.group_by(reduct).aggregate([])) == 100
+
+
+@pytest.mark.parametrize(
+    ("value", "member"),
+    [("true", 1), ("TIMESTAMP '2020-01-01'", "2020-01-01 00:00"), ("'Yes' COLLATE nocase", "YES"), ("1.50", 1.5)],
+)
+def test_members_are_compared_as_sql_would(value, member):
+    with rolap.connect() as db:
+        found = db.mine.rough_set(f"SELECT 1 AS a, {value} AS d", target="d", members=[member])
+        assert found.fetchone()[-2] == "lower"

@@ -90,6 +90,10 @@ def rows(db, sql, params=None):
             "CREATE TABLE k AS FROM total(t, of := g); INSERT INTO k FROM total(t, of = x); FROM total(k, of = total)",
             672,
         ),
+        ("SELECT total.total FROM total(t, of := g) WHERE total = (SELECT o.total FROM total(t, of := g) o)", 12),
+        ("SELECT o.total FROM o: total(t, of := g)", 12),
+        ("CALL total(t, of := g)", 12),
+        ("CREATE TABLE view AS FROM total(t, of := g); FROM view", 12),
         ("CREATE MACRO total(x) AS TABLE SELECT x; FROM total(3)", 3),
     ],
 )
@@ -97,10 +101,24 @@ def test_a_call_stands_wherever_a_table_can(db, sql, expected):
     assert rows(db, sql) == [(expected,)]
 
 
+@pytest.mark.parametrize("draw", ["FROM range(999) USING SAMPLE 50", "SELECT random() FROM range(50)", "FROM drawn"])
+def test_a_random_cte_is_drawn_once(db, draw):
+    db.sql("CREATE VIEW drawn AS FROM range(999) ORDER BY random() LIMIT 50")
+    ctes = f"WITH a(sample) AS ({draw}), b AS (FROM a USING SAMPLE 20)"
+    assert rows(db, f"{ctes} SELECT count(*) FROM a JOIN b USING (sample) JOIN numbered(b) USING (sample)") == [(20,)]
+
+
+def test_plain_sql_is_left_alone(db):
+    assert rows(db, f"SELECT {', '.join(['ifnull(x, 1)'] * 120)} FROM t LIMIT 1") == [(0,) * 120]
+
+
 def test_parameters_reach_inputs_options_and_the_rest(db):
     sql = "SELECT ? + total FROM total((FROM t WHERE g = ?), of := ?) WHERE total > ?"
     assert rows(db, sql, [1, 0, "x", 5]) == [(181,)]
     assert rows(db, "FROM total((FROM t WHERE g = $G), of := 'x', times := $g + 1)", {"g": 1}) == [(440,)]
+    assert rows(db, "FROM total(t, of := 'x') LIMIT?", [0]) == []
+    with pytest.raises(rolap.QueryError, match=r"no parameter \$2"):
+        db.sql("FROM total(t, of := ?)", ["x", "g"])
 
 
 def test_an_operator_gets_only_the_columns_that_it_names(db):
@@ -109,7 +127,7 @@ def test_an_operator_gets_only_the_columns_that_it_names(db):
 
 
 def test_every_type_comes_back_as_it_went_in(db):
-    db.sql("CREATE TABLE every AS FROM test_all_types()")
+    db.sql("CREATE TABLE every AS SELECT *, {'a': 1}::VARIANT AS anything FROM test_all_types()")
     mined, plain = db.sql("SELECT * EXCLUDE (n) FROM numbered(every)"), db.sql("FROM every")
     assert (mined.columns, mined.types) == (plain.columns, plain.types)
     text = "SELECT COLUMNS(* EXCLUDE (n))::VARCHAR FROM {}"
@@ -122,6 +140,28 @@ def test_partition_by_mines_each_cell(db):
     assert rows(db, "SELECT n FROM numbered(t, partition_by := 'g')") == [(n // 3,) for n in range(12)] + [(0,)]
     assert rows(db, "FROM total((FROM t LIMIT 0), of := 'x', partition_by := 'g')") == []
     assert db.sql("FROM encoded(t, partition_by := ['g', 'y'])").columns == ["g", "y", "x"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "['a', 'A', 'b', 'B']) COLLATE nocase",
+        "['e', 'É', 'b', 'B']) COLLATE noaccent.nocase",
+        "['0', '-0', 'nan', '-nan']::DOUBLE[])",
+    ],
+)
+def test_values_that_sql_takes_for_equal_are_one(db, keys):
+    db.sql(f"CREATE TABLE u AS SELECT unnest({keys} AS k, unnest([true, false, true, false]) AS y, 1 AS x")
+    assert rows(db, "SELECT n FROM numbered(u, partition_by := k)") == [(0,), (1,), (0,), (1,)]
+    assert rows(db, "SELECT count(*) FROM numbered(u) GROUP BY k") == [(2,), (2,)]
+    assert rows(db, "SELECT count(*) FROM encoded(u, features := k) GROUP BY k") == [(2,), (2,)]
+    model = "majority(u, target := y, partition_by := k)"
+    assert rows(db, f"SELECT count(prediction) FROM predict({model}, u, partition_by := k)") == [(4,)]
+
+
+def test_a_model_remembers_its_features_collation(db):
+    db.sql("CREATE TABLE u AS SELECT if(y, 'Yes', 'No') COLLATE nocase AS k, y FROM t")
+    assert rows(db, "SELECT prediction FROM predict(naive_bayes(u, target := y), (SELECT 'NO' AS k))") == [(False,)]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +179,12 @@ def test_partition_by_mines_each_cell(db):
         ("FROM total(t, of := 'x', how := 'maxi')", "Did you mean 'max'"),
         ("FROM total(t, of := 'x', of := 'g')", "twice"),
         ("FROM total(t, of := 'x', partition_by := 'x')", "same throughout each cell"),
+        ("FROM total(t, of := unnest(['x', 'g']))", "takes one value"),
+        ("FROM numbered((SELECT 'infinity'::DATE AS d), partition_by := d)", "infinite dates"),
+        ("FROM encoded((SELECT INTERVAL 1 DAY AS i), categorical := i)", "holds intervals"),
+        ("FROM predict(majority(t, target := g, features := y), (SELECT 1 AS y))", "^y is not a boolean"),
+        ("SELECT g, numbered(x) FROM t", "Scalar Function with name numbered"),
+        ("EXPLAIN ANALYZE CREATE VIEW v AS FROM numbered(t)", "CREATE TABLE"),
         ("FROM totall(t)", r"Did you mean total\(data"),
         ("FROM total(nowhere, of := 'x')", "nowhere does not exist"),
         ("FROM numbered(numbered(t))", "has a column 'n' already. Give prefix"),
@@ -185,6 +231,19 @@ def test_a_result_is_mined_again_only_after_a_change(db):
     assert result.fetchall() == [(10,)]
 
 
+def test_a_results_columns_follow_its_table(db):
+    result = db.sql("FROM numbered(t)")
+    db.sql("ALTER TABLE t DROP y")
+    assert result.columns == ["id", "g", "x", "n"]
+
+
+def test_predictions_leave_no_function_behind_and_outlive_their_result(db):
+    sql = "FROM predict(majority(t, target := y), numbered(t))"
+    tables = [db.sql(sql).to_arrow_reader(1).read_all() for _ in range(4)]
+    assert list(map(len, tables)) == [12] * 4
+    assert rows(db, "SELECT count(*) FROM duckdb_functions() WHERE starts_with(function_name, '_rolap')") == [(1,)]
+
+
 def test_an_operator_sees_its_transaction_and_a_wrong_call_does_not_end_it(db):
     with db.transaction():
         db.sql("CREATE TEMP TABLE mine AS SELECT 4 AS x")
@@ -215,6 +274,11 @@ def test_python_has_the_same_operators(db):
         1320,
     ]
     assert db.mine.predict(db.mine.majority("t", target="y"), pd.DataFrame({"G": [1], "x": [2]})).fetchone()[2] is True
+    assert db.mine.total(data="t", of="x").fetchall() == [(660,)]
+    with pytest.raises(rolap.MiningError, match="not Series"):
+        db.mine.numbered(frame.x)
+    with pytest.raises(rolap.QueryError, match="parameters"):
+        db.mine.total("FROM t WHERE g = ?", times=2, of="x")
     with pytest.raises(AttributeError, match="Did you mean 'total'"):
         db.mine.totl("t")
     assert ("total", "One number.") in rows(db, "SELECT name, summary FROM rolap_functions()")

@@ -1,5 +1,6 @@
 """One call of an operator: on each cell of `partition_by`, with its added columns put beside the input."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,13 +12,15 @@ from rolap.errors import MiningError
 from rolap.mining.features import with_identifiers_marked
 from rolap.mining.options import column_named, spelled
 from rolap.mining.registry import Operator
-from rolap.mining.tables import Added, Rowwise, plain, side_by_side
+from rolap.mining.tables import Added, Rowwise, collated, collation, plain, side_by_side
 from rolap.progress import Progress
 from rolap.quoting import fold
 
 MOST_CELLS = 100_000
 
 Key = tuple[Any, ...]
+Keys = dict[str, str]
+"""The columns of partition_by, each with the collation that it has in any of the inputs."""
 
 
 def run(
@@ -25,7 +28,10 @@ def run(
 ) -> pa.Table | Rowwise:
     """The whole result, given checked options."""
     options, data = dict(options), inputs[-1] if inputs else None
-    keys, prefix = options.pop("partition_by", None), options.pop("prefix", "")
+    names, prefix = options.pop("partition_by", ()), options.pop("prefix", "")
+    collations = {fold(field.name): collation(field) for table in inputs for field in table.schema if collation(field)}
+    keys = {name: collations.get(fold(name), "") for name in names}
+    inputs = [_spelled_alike(table) for table in inputs]
     if not keys:
         made = operator.apply(inputs, options, progress)
     elif operator.streams:
@@ -43,12 +49,22 @@ def run(
     return side_by_side(data, named(made.columns)) if isinstance(made, Added) else made
 
 
+def _spelled_alike(table: pa.Table) -> pa.Table:
+    """Texts that their collation takes for equal become one value, in the spelling that sorts first."""
+    for at, field in enumerate(table.schema):
+        if rule := collation(field):
+            spellings = pc.unique(table[at]).sort()
+            firsts = spellings.take(pc.index_in(collated(spellings, rule), collated(spellings, rule)))
+            table = table.set_column(at, field, firsts.take(pc.index_in(table[at], spellings)))
+    return table
+
+
 def _mine_cells(
-    operator: Operator, inputs: Sequence[pa.Table], keys: list[str], options: Mapping[str, Any], progress: Progress
+    operator: Operator, inputs: Sequence[pa.Table], keys: Keys, options: Mapping[str, Any], progress: Progress
 ) -> pa.Table | Added:
     *others, data = inputs
     _check_not_named(operator, keys, options)
-    cells, rest = _cells(data, keys), with_identifiers_marked(data.drop_columns(keys))
+    cells, rest = _cells(data, keys), with_identifiers_marked(data.drop_columns(list(keys)))
     companions = [_split(table, keys) for table in others]
     results = []
     for done, (key, rows) in enumerate(cells.items() if cells else [((), np.zeros(0, int))]):
@@ -68,17 +84,17 @@ def _mine_cells(
             place = " and ".join(f"{name} = {spelled(value)}" for name, value in zip(keys, key, strict=False))
             raise MiningError(f"Where {place}: {error}" if place else str(error)) from error
     if not cells:
-        return results[0] if operator.adds_columns else side_by_side(data.select(keys), results[0][:0])
+        return results[0] if operator.adds_columns else side_by_side(data.select(list(keys)), results[0][:0])
     if operator.adds_columns:
         return Added(_in_input_order([result.columns for result in results], list(cells.values())))
     together = pa.concat_tables(results, promote_options="permissive")
     firsts = np.repeat([rows[0] for rows in cells.values()], [len(result) for result in results])
-    _check_distinct(data.select(keys), together.schema, "Rename it in the input.")
-    return side_by_side(data.select(keys).take(firsts), together)
+    _check_distinct(data.select(list(keys)), together.schema, "Rename it in the input.")
+    return side_by_side(data.select(list(keys)).take(firsts), together)
 
 
 def _stream_cells(
-    operator: Operator, inputs: Sequence[pa.Table], keys: list[str], options: Mapping[str, Any], progress: Progress
+    operator: Operator, inputs: Sequence[pa.Table], keys: Keys, options: Mapping[str, Any], progress: Progress
 ) -> Rowwise:
     """Each row meets the model of its own cell. One whose cell has none gets NULLs."""
     models, data = inputs
@@ -100,35 +116,38 @@ def _stream_cells(
     return Rowwise(list(dict.fromkeys([*keys, *(name for step in steps.values() for name in step.reads)])), apply)
 
 
-def _cells(table: pa.Table, keys: Sequence[str]) -> dict[Key, np.ndarray]:
+def _cells(table: pa.Table, keys: Keys) -> dict[Key, np.ndarray]:
     """The numbers of each cell's rows, with the cells in order."""
     names = [str(number) for number in range(len(keys))]
-    numbered = pa.table([*(plain(table[key]) for key in keys), np.arange(len(table))], [*names, "row"])
+    columns = [collated(plain(table[column_named(key, table.column_names)]), rule) for key, rule in keys.items()]
+    numbered = pa.table([*columns, np.arange(len(table))], [*names, "row"])
     try:
         groups = numbered.group_by(names, use_threads=False).aggregate([("row", "list")])
         groups = groups.sort_by([(name, "ascending") for name in names])
-    except pa.ArrowException as error:
-        raise MiningError("partition_by takes columns of plain values, not lists or structs.") from error
+        # NaN equals nothing, but as a key, one object finds itself.
+        values = [[math.nan if value != value else value for value in groups[name].to_pylist()] for name in names]
+    except (pa.ArrowException, OverflowError) as error:
+        raise MiningError("partition_by takes no lists, structs, intervals or infinite dates. Cast them.") from error
     if len(groups) > MOST_CELLS:
         raise MiningError(f"partition_by makes {len(groups):,} cells, and the limit is {MOST_CELLS:,}.")
     sizes = pc.list_value_length(groups["row_list"]).to_numpy()
     rows = np.split(pc.list_flatten(groups["row_list"]).to_numpy(), np.cumsum(sizes)[:-1])
-    return dict(zip(zip(*(groups[name].to_pylist() for name in names), strict=True), rows, strict=False))
+    return dict(zip(zip(*values, strict=True), rows, strict=False))
 
 
-def _split(table: pa.Table, keys: Sequence[str]) -> dict[Key, pa.Table] | None:
+def _split(table: pa.Table, keys: Keys) -> dict[Key, pa.Table] | None:
     """Another input's share of each cell. None if it lacks the keys, and so serves all cells alike."""
     if not set(map(fold, keys)) <= set(map(fold, table.column_names)):
         return None
     own = [column_named(key, table.column_names) for key in keys]
-    return {key: table.drop_columns(own).take(rows) for key, rows in _cells(table, own).items()}
+    return {key: table.drop_columns(own).take(rows) for key, rows in _cells(table, keys).items()}
 
 
 def _in_input_order(parts: Sequence[pa.Table], rows: Sequence[np.ndarray]) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive").take(np.argsort(np.concatenate(rows)))
 
 
-def _check_not_named(operator: Operator, keys: Sequence[str], options: Mapping[str, Any]) -> None:
+def _check_not_named(operator: Operator, keys: Keys, options: Mapping[str, Any]) -> None:
     for column in set(keys) & operator.named_columns({**options, "exclude": None}):
         raise MiningError(f"{column} is the same throughout each cell of partition_by, so no other option can name it.")
 

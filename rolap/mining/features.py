@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining.options import Column, column_named
-from rolap.mining.tables import plain, sql_type
+from rolap.mining.tables import collated, collation, plain, sql_type, with_notes
 from rolap.quoting import literal
 
 Kind = Literal["number", "date", "timestamp", "time", "interval", "boolean", "category"]
@@ -25,7 +25,7 @@ _LIKE_A_KEY = re.compile(r"(^|[\W_])(?i:id|no|nr|num|number|code|uuid|guid|sk|pk
 _LIKE_A_NAME = re.compile(r"(name|email|phone)$", re.IGNORECASE)
 _IS_IDENTIFIER = b"is identifier"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_DAY = 86_400
+DAY = 86_400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,8 @@ class Feature:
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()  # as text, in the column's own order
+    collation: str = ""
+    is_zoned: bool = False  # a timestamp that counts in UTC
 
     @staticmethod
     def of(name: str, column: pa.ChunkedArray, as_category: bool = False) -> "Feature":
@@ -55,7 +57,9 @@ class Feature:
         if kind == "boolean":
             return Feature(name, kind, ("false", "true"))
         if kind != "category" and not as_category:
-            return Feature(name, kind)
+            return Feature(name, kind, is_zoned=bool(getattr(column.type, "tz", None)))
+        if kind == "interval":
+            raise MiningError(f"{name} holds intervals, which can't be categories. Cast it to text.")
         values = pc.unique(column).drop_null()
         order = values.indices if pa.types.is_dictionary(values.type) else values
         return Feature(name, "category", tuple(as_text(values.take(pc.sort_indices(order))).to_pylist()))
@@ -75,7 +79,11 @@ class Feature:
 
     def encode(self, column: pa.ChunkedArray) -> np.ndarray:
         if not self.is_number:
-            codes = _array(pc.index_in(as_text(column), value_set=self._known).fill_null(self.null_code + 1))
+            kind = _kind(self.name, column.type)
+            if self.kind == "boolean" and kind not in ("boolean", "category") and column.null_count < len(column):
+                raise MiningError(f"{self.name} is not a boolean here, as it was in training. Cast it.")
+            texts = collated(as_text(column), self.collation)
+            codes = _array(pc.index_in(texts, value_set=self._known).fill_null(self.null_code + 1))
             return np.where(_array(column.is_null()), np.int32(self.null_code), codes) if column.null_count else codes
         if column.null_count == len(column):
             return np.full(len(column), np.nan)
@@ -94,14 +102,19 @@ class Feature:
             return repr(float(value)).removesuffix(".0")
         if self.kind == "interval":
             return f"INTERVAL '{value:.6f} seconds'"
-        moment = datetime(1970, 1, 1) + (timedelta(seconds=value) if self.kind == "time" else timedelta(days=value))
+        try:
+            moment = datetime(1970, 1, 1) + (timedelta(seconds=value) if self.kind == "time" else timedelta(days=value))
+        except OverflowError as error:
+            raise MiningError(f"{self.name} goes beyond the years 1 to 9999. Make such dates NULL.") from error
+        if self.is_zoned:
+            return f"TIMESTAMPTZ '{moment}+00'"
         if self.kind == "time":
             return f"TIME '{moment.time()}'"
         return f"DATE '{moment.date()}'" if self.kind == "date" and value % 1 == 0 else f"TIMESTAMP '{moment}'"
 
     @cached_property
     def _known(self) -> pa.Array:
-        return pa.array(self.categories, pa.string())
+        return collated(pa.array(self.categories, pa.string()), self.collation)
 
 
 @dataclass(frozen=True)
@@ -115,8 +128,9 @@ class Encoder:
         unwanted = {*without, *(selection.exclude or ()), selection.id}
         names = [name for name in selection.features or data.column_names if name not in unwanted]
         identifiers = [] if selection.features else [name for name in names if _is_identifier(data, name)]
+        codes = selection.categorical or ()
         features = [
-            Feature.of(name, data[name], name in (selection.categorical or ()))
+            replace(Feature.of(name, data[name], name in codes), collation=collation(data.field(name)))
             for name in names
             if name not in identifiers
         ]
@@ -164,11 +178,7 @@ def as_text(column: Any) -> Any:
 
 def with_identifiers_marked(data: pa.Table) -> pa.Table:
     """Settle which columns are identifiers, before the table is cut into parts that are too small to tell."""
-    fields = [
-        field.with_metadata({**(field.metadata or {}), _IS_IDENTIFIER: str(_is_identifier(data, field.name))})
-        for field in data.schema
-    ]
-    return pa.Table.from_arrays(data.columns, schema=pa.schema(fields))
+    return with_notes(data, _IS_IDENTIFIER, {name: str(_is_identifier(data, name)) for name in data.column_names})
 
 
 def _is_identifier(data: pa.Table, name: str) -> bool:
@@ -206,7 +216,7 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
     kind = column.type
     if pa.types.is_interval(kind):
         spans = column.to_pylist()
-        return np.array([np.nan if s is None else (30 * s.months + s.days) * _DAY + s.nanoseconds / 1e9 for s in spans])
+        return np.array([np.nan if s is None else (30 * s.months + s.days) * DAY + s.nanoseconds / 1e9 for s in spans])
     if pa.types.is_decimal(kind):  # Arrow's own cast is not correctly rounded
         whole = pa.chunked_array([chunk.view(pa.decimal128(38, 0)) for chunk in column.chunks], pa.decimal128(38, 0))
         return _array(whole.cast(pa.float64(), safe=False)) / float(10**kind.scale)
@@ -215,7 +225,7 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
     ticks = _array(column.cast(f"int{kind.bit_width}").cast(pa.float64(), safe=False))
     ticks = np.where(abs(ticks) >= 2.0 ** (kind.bit_width - 1) - 1, np.inf, ticks)  # DuckDB's infinite dates
     return (
-        ticks if pa.types.is_date(kind) else ticks / (_PER_SECOND[kind.unit] * (1 if pa.types.is_time(kind) else _DAY))
+        ticks if pa.types.is_date(kind) else ticks / (_PER_SECOND[kind.unit] * (1 if pa.types.is_time(kind) else DAY))
     )
 
 

@@ -21,6 +21,10 @@ class Scalar:
     @property
     def macro(self) -> str:
         """The statement that defines it. All is computed in doubles, and NULL or NaN in any argument gives NULL."""
+        if not self.needs:
+            # A macro repeats an argument wherever it is named, so a chain of these would double with each link.
+            degree = re.sub(r"\b([ab])\b", r"coalesce(CAST(\1 AS DOUBLE), 'nan')", self.formula)
+            return f"CREATE TEMP MACRO {self.signature} AS list_filter([{degree}], lambda d: NOT isnan(d))[1]"
         cases = f"WHEN {' OR '.join(f'coalesce(isnan({name}), true)' for name in self.parameters)} THEN NULL"
         names = re.compile(rf"\b({'|'.join(self.parameters)})\b")
 
@@ -29,7 +33,7 @@ class Scalar:
 
         # error() is volatile, which would keep every query that it is in from being accelerated.
         complaint = f"CAST({literal(f'{self.name} needs {self.needs}')} AS DOUBLE)"
-        check = f" WHEN NOT ({cast(self.needs)}) THEN {complaint}" if self.needs else ""
+        check = f" WHEN NOT ({cast(self.needs)}) THEN {complaint}"
         return f"CREATE TEMP MACRO {self.signature} AS CASE {cast(cases)}{check} ELSE {cast(self.formula)} END"
 
 
@@ -73,7 +77,8 @@ SCALARS = {
             "A degree that rises through 0.5 at `centre`, or falls if `slope` is negative.",
             needs="slope <> 0 AND isfinite(slope) AND isfinite(centre)",
         ),
-        Scalar("fuzzy_and", ("a", "b"), "least(a, b)", "The lesser of two degrees."),
+        # NaN is the greatest number, so `least` would hide it.
+        Scalar("fuzzy_and", ("a", "b"), "0 - greatest(-a, -b)", "The lesser of two degrees."),
         Scalar("fuzzy_or", ("a", "b"), "greatest(a, b)", "The greater of two degrees."),
         Scalar("fuzzy_not", ("a",), "1 - a", "One minus a degree."),
     )

@@ -90,7 +90,7 @@ class Model:
             with np.load(io.BytesIO(row["state"]), allow_pickle=False) as arrays:
                 state = dict(arrays)
             encoding = json.loads(state.pop(_ENCODING).tobytes())
-            target, *features = (Feature(f["name"], f["kind"], tuple(f["categories"])) for f in encoding["columns"])
+            target, *features = (Feature(**f | {"categories": tuple(f["categories"])}) for f in encoding["columns"])
             options = json.loads(row["options"])
             return Model(known.name, Encoder(tuple(features)), target, encoding["target_type"], options, state)
         except (ValueError, TypeError, KeyError, OSError, EOFError, zipfile.BadZipFile) as error:

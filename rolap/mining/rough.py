@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining.features import Feature
-from rolap.mining.tables import plain
+from rolap.mining.tables import collated, plain
 from rolap.mining.threads import spans
 from rolap.progress import Progress
 
@@ -27,8 +27,7 @@ def codes_of(name: str, column: pa.ChunkedArray) -> np.ndarray:
     feature = Feature.of(name, column.slice(0, 0))
     if feature.kind == "interval" or pa.types.is_null(column.type):  # Arrow does not rank these
         return np.unique(feature.encode(column), return_inverse=True)[1]
-    values = pc.add(column, 0.0) if pa.types.is_floating(column.type) else plain(column)  # -0.0 is 0.0
-    return np.asarray(pc.rank(values, tiebreaker="dense").to_numpy(), np.int64) - 1
+    return np.asarray(pc.rank(collated(plain(column), ""), tiebreaker="dense").to_numpy(), np.int64) - 1
 
 
 def equivalence_classes(columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,12 +1,15 @@
 """What operators return, and how a column keeps the SQL type that Arrow has no word for."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 _SQL_TYPE = b"sql type"
+_COLLATION = b"collation"
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,35 @@ def sql_type(field: pa.Field) -> str | None:
 
 def with_sql_types(table: pa.Table, /, **types: str | None) -> pa.Table:
     """Have DuckDB cast these columns when it takes the table: text to an ENUM, say."""
+    return with_notes(table, _SQL_TYPE, types)
+
+
+def collation(field: pa.Field) -> str:
+    """What DuckDB ignores when it compares the column's texts: 'nocase', 'noaccent', both with a dot, or ''."""
+    name: bytes = (field.metadata or {}).get(_COLLATION, b"")
+    return name.decode()
+
+
+def with_collations(table: pa.Table, collations: Mapping[str, str]) -> pa.Table:
+    return with_notes(table, _COLLATION, collations)
+
+
+def collated(column: Any, collation: str) -> Any:
+    """Values that are the same wherever SQL takes the column's for equal."""
+    if pa.types.is_floating(column.type):
+        return pc.if_else(pc.is_nan(column), math.nan, pc.add(column, 0.0))  # -0.0 is 0.0, and there is one NaN
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    if "noaccent" in collation:
+        column = pc.replace_substring_regex(pc.utf8_normalize(column, "NFD"), r"\pM", "")
+    return pc.utf8_lower(column) if "nocase" in collation else column
+
+
+def with_notes(table: pa.Table, topic: bytes, notes: Mapping[str, str | None]) -> pa.Table:
+    """Add to the metadata of these columns."""
     fields = [
-        field.with_metadata({_SQL_TYPE: kind}) if (kind := types.get(field.name)) else field for field in table.schema
+        field.with_metadata({**(field.metadata or {}), topic: note}) if (note := notes.get(field.name)) else field
+        for field in table.schema
     ]
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 

@@ -1,8 +1,9 @@
 """Rows between DuckDB and an operator, with the types that they had."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from uuid import uuid4
 
 import duckdb
@@ -10,17 +11,20 @@ import pyarrow as pa
 from duckdb import DuckDBPyRelation
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from rolap.mining.tables import Rowwise, sql_type, with_sql_types
-from rolap.quoting import quote
+from rolap.catalog import Catalog
+from rolap.mining.tables import Rowwise, collation, sql_type, with_collations, with_sql_types
+from rolap.quoting import fold, quote
 from rolap.store.session import Session
 
 _LOST_IN_ARROW = re.compile(r"\b(BIT|TIME WITH TIME ZONE|UHUGEINT)\b")
 
 
-def to_arrow(relation: DuckDBPyRelation, names: Iterable[str]) -> pa.Table:
+def to_arrow(relation: DuckDBPyRelation, names: Sequence[str], catalog: Catalog) -> pa.Table:
     types = dict(zip(relation.columns, map(str, relation.types), strict=True))
     wanted = ", ".join(f"{_carried(quote(name), types[name])} AS {quote(name)}" for name in names)
-    return with_sql_types(relation.project(wanted).to_arrow_table(), **types)
+    texts = [name for name in names if types[name] == "VARCHAR"]
+    collations = _collations(relation, texts) if texts and _may_collate(relation, catalog) else {}
+    return with_collations(with_sql_types(relation.project(wanted).to_arrow_table(), **types), collations)
 
 
 class Loans:
@@ -30,7 +34,7 @@ class Loans:
         self._session = session
         self._relations: list[DuckDBPyRelation] = []
         self._functions: list[str] = []
-        self.error: BaseException | None = None  # DuckDB passes on only the text of what a function raises
+        self.errors: list[BaseException] = []  # DuckDB passes on only the text of what a function raises
 
     def __del__(self) -> None:
         self._session.unused_functions += self._functions
@@ -54,11 +58,13 @@ class Loans:
             connection.from_arrow(pa.table([t.to_struct_array()], ["row"])).types[0] for t in (reads, added)
         )
 
+        errors = self.errors  # DuckDB keeps the function, which must not keep this alive
+
         def compute(rows: pa.ChunkedArray) -> pa.ChunkedArray:
             try:
                 return step.apply(pa.Table.from_struct_array(rows)).to_struct_array()
             except BaseException as error:
-                self.error = error
+                errors.append(error)
                 raise
 
         _remove_unused_functions(self._session)
@@ -78,7 +84,23 @@ class Loans:
     def _restored(self, sql: str, field: pa.Field) -> str:
         if (kind := sql_type(field)) and kind != '"NULL"':
             sql = f"CAST({sql} AS {self._session.connection.sqltype(kind)})"  # parsed, since a stored model may name it
+        if collation(field):
+            sql += f" COLLATE {collation(field)}"
         return f"{sql} AS {quote(field.name)}"
+
+
+def _may_collate(relation: DuckDBPyRelation, catalog: Catalog) -> bool:
+    return bool(
+        catalog.has_collations or catalog.settings["default_collation"] or "collate" in fold(relation.sql_query())
+    )
+
+
+def _collations(relation: DuckDBPyRelation, names: Sequence[str]) -> dict[str, str]:
+    """DuckDB does not tell a query's collations, but it shows which texts they take for equal."""
+    twins = {"nocase": "A", "noaccent": "\xe1"}
+    tests = (", ".join(f"coalesce(first({quote(name)}), 'a') = '{twin}'" for twin in twins.values()) for name in names)
+    (found,) = relation.limit(0).aggregate(", ".join(f"[{test}]" for test in tests)).fetchall()
+    return {name: ".".join(compress(twins, ignores)) for name, ignores in zip(names, found, strict=True)}
 
 
 def _carried(sql: str, kind: str) -> str:

@@ -3,17 +3,25 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from itertools import pairwise
-from typing import Any
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 from rolap.catalog import Catalog
 from rolap.errors import MiningError
 from rolap.mining.registry import Operator, operators
 from rolap.quoting import fold
 from rolap.request import Text
-from rolap.tokens import Token, find, row_changes, split
+from rolap.tokens import Token, find, is_keyword, row_changes, split
+
+MOST_CALLS = 100
 
 _NAMES_ONLY = ("[", "]", ",")
+
+
+class Cte(NamedTuple):
+    opening: str  # WITH or WITH RECURSIVE
+    tokens: Sequence[Token]
+    clause: int  # where its WITH stands
 
 
 @dataclass(frozen=True)
@@ -28,32 +36,42 @@ class Call:
     def sql_of(self, tokens: Sequence[Token]) -> str:
         return self.text.sql[tokens[0].start : tokens[-1].end]
 
-    def in_scope(self, query: str) -> Text:
-        """A query that means by itself what it would in the call's place."""
+    def in_scope(self, query: str, at: int | None = None) -> Text:
+        """A query that means by itself what it would in the call's place, or at another token."""
         tokens = Text.of(query).tokens
-        if row_changes(tokens):
+        ctes = _ctes_read(tokens, self.text.tokens, self.first if at is None else at)
+        if row_changes(tokens) or any(row_changes(cte.tokens) for cte in ctes):
             raise MiningError(f"{self.operator.name} can't read a query that writes. Run that first.")
-        words = {token.name for token in tokens}
-        for opening, ctes in _visible_ctes(self.text.tokens, self.first):
-            used: list[str] = []
-            for cte in reversed(ctes):
-                if cte[0].name in words:
-                    if row_changes(cte):
-                        raise MiningError(
-                            f"{self.operator.name} can't read {cte[0].text}, which writes. Run that first."
-                        )
-                    used.insert(0, self.sql_of(cte))
-                    words |= {token.name for token in cte}
-            if used:
-                query = f"{opening} {', '.join(used)} FROM ({query})"
+        for (opening, _), clause in groupby(ctes, lambda cte: (cte.opening, cte.clause)):
+            query = f"{opening} {', '.join([self.sql_of(cte.tokens) for cte in clause][::-1])} FROM ({query})"
         return Text.of(query)
+
+    def random_ctes(self, catalog: Catalog) -> list[Cte]:
+        """Those that it reads and that would give other rows if they were run twice. Each is after those it reads."""
+
+        def is_random(cte: Cte) -> bool:
+            reach = catalog.reach(cte.tokens)
+            is_sample = "tablesample" in reach.words or {"using", "sample"} <= reach.words
+            return is_sample or bool(reach.calls & catalog.functions.volatile)
+
+        arguments = self.text.tokens[self.first + 1 : self.last]
+        return list(filter(is_random, reversed(_ctes_read(arguments, self.text.tokens, self.first))))
+
+    def query_of(self, cte: Cte) -> Text:
+        name = cte.tokens[0]
+        return self.in_scope(f"{cte.opening} {self.sql_of(cte.tokens)} FROM {name.text}", self.text.tokens.index(name))
+
+    def with_cte_replaced(self, cte: Cte, query: str) -> Text:
+        return Text.of(f"{self.text.sql[: cte.tokens[0].end]} AS ({query}){self.text.sql[cte.tokens[-1].end :]}")
 
     def replaced_by(self, subquery: str) -> Text:
         sql, tokens, name = self.text.sql, self.text.tokens, self.operator.name
+        before, after = tokens[self.first - 1], tokens[self.last + 1 : self.last + 2]
         is_named = any(a.name == name and b.text == "." for a, b in pairwise(tokens))
-        has_alias = [token.name for token in tokens[self.last + 1 : self.last + 2]] in (["as"], [name])
+        has_alias = before.text == ":" or any(t.word == "as" or (t.kind == "word" and not is_keyword(t)) for t in after)
         alias = f" AS {name}" * (is_named and not has_alias)
-        return Text.of(f"{sql[: tokens[self.first].start]}({subquery}){alias}{sql[tokens[self.last].end :]}")
+        start = f"{sql[: before.start]}FROM " if before.word == "call" else sql[: tokens[self.first].start]
+        return Text.of(f"{start}({subquery}){alias}{sql[tokens[self.last].end :]}")
 
 
 def calls_in(text: Text, catalog: Catalog) -> list[Call]:
@@ -65,6 +83,10 @@ def calls_in(text: Text, catalog: Catalog) -> list[Call]:
             calls.append(_call(text, operators()[name], at))
         elif text.tokens[at - 1].word in ("from", "join") and (near := get_close_matches(name, operators(), 1, 0.8)):
             raise MiningError(f"There is no table function {name}. Did you mean {operators()[near[0]].signature}?")
+        if len(calls) > MOST_CALLS:
+            raise MiningError(
+                f"A statement may call {MOST_CALLS} operators at most. For one on each group, use partition_by."
+            )
     return sorted(calls, key=lambda call: call.last)
 
 
@@ -83,7 +105,7 @@ def with_numbered_parameters(text: Text) -> Text:
     sql, marks = text.sql, [token for token in text.tokens if token.text == "?"]
     for number, mark in reversed(list(enumerate(marks, 1))):
         if not sql[mark.end : mark.end + 1].isdigit():
-            sql = f"{sql[: mark.start]}${number}{sql[mark.end :]}"
+            sql = f"{sql[: mark.start]} ${number} {sql[mark.end :]}"
     return Text.of(sql) if marks else text
 
 
@@ -112,19 +134,22 @@ def _call(text: Text, operator: Operator, first: int) -> Call:
     return Call(text, operator, first, last, inputs, options)
 
 
-def _visible_ctes(tokens: Sequence[Token], at: int) -> list[tuple[str, list[Sequence[Token]]]]:
-    """For each WITH around a place, from the inside out: its opening words, and its CTEs that are complete there."""
-    clauses, depth = [], 0
+def _ctes_read(query: Sequence[Token], tokens: Sequence[Token], at: int) -> list[Cte]:
+    """The CTEs that a query would read, directly or not, at a place in a statement. The nearest is first."""
+    words, read, depth = {token.name for token in query}, [], 0
     for start in range(at - 1, -1, -1):
         depth = max(0, depth + (tokens[start].text == ")") - (tokens[start].text == "("))
         if depth == 0 and tokens[start].word == "with":
             is_recursive = tokens[start + 1].word == "recursive"
-            ctes = _ctes(tokens[start + 1 + is_recursive : at])
-            clauses.append(("WITH RECURSIVE" if is_recursive else "WITH", ctes))
-    return clauses
+            for cte in reversed(_ctes(tokens[start + 1 + is_recursive : at])):
+                if cte[0].name in words:
+                    read.append(Cte("WITH RECURSIVE" if is_recursive else "WITH", cte, start))
+                    words |= {token.name for token in cte}
+    return read
 
 
 def _ctes(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+    """Those that are complete in what follows a WITH."""
     ctes = []
     for part in split(tokens, ","):
         body = find(part, "as")

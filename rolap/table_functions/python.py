@@ -38,9 +38,10 @@ class Miner:
             executor = self._warehouse._executor
             with executor.turn():
                 loans = Loans(executor.session)
-                arguments = [self._input(operator, given, loans) for given in inputs]
-                arguments += [f"{quote(option)} := ${number}" for number, option in enumerate(options, 1)]
-                values = [value.tolist() if hasattr(value, "tolist") else value for value in options.values()]
+                named = [options.pop(table) for table in operator.inputs[len(inputs) :] if table in options]
+                arguments = [self._input(operator, given, loans) for given in (*inputs, *named)]
+                arguments += [f"{quote(option)} := $option{at}" for at, option in enumerate(options)]
+                values = {f"option{at}": _plain(value) for at, value in enumerate(options.values())}
                 result = self._warehouse.sql(f"FROM {name}({', '.join(arguments)})", values, progress=progress)
             result._borrowed = loans
             return result
@@ -54,11 +55,16 @@ class Miner:
         if isinstance(given, Result) and given._warehouse is self._warehouse:
             return f"({loans.keep(given._reader.read(DuckDBPyRelation.materialize))})"
         connection = self._warehouse._executor.session.connection
-        if type(given).__module__.partition(".")[0] == "pandas":  # DuckDB reads it without its index
-            return f"({loans.keep(connection.from_df(given))})"
-        if not hasattr(given, "__arrow_c_stream__"):
-            raise operator.misuse(f"An input is a table's name, a query or a data frame, not {type(given).__name__}.")
-        return f"({loans.keep(connection.from_arrow(pa.table(given)))})"
+        is_pandas = type(given).__module__.partition(".")[0] == "pandas"  # which DuckDB reads without its index
+        try:
+            return f"({loans.keep(connection.from_df(given) if is_pandas else connection.from_arrow(pa.table(given)))})"
+        except (TypeError, ValueError) as error:
+            kind = type(given).__name__
+            raise operator.misuse(f"An input is a table's name, a query or a data frame, not {kind}.") from error
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _table_or_query(text: str) -> str:

@@ -22,8 +22,6 @@ from rolap.tokens import find
 T = TypeVar("T")
 Parameters = Mapping[str, Any]
 
-MOST_CALLS = 100
-
 
 def run_mining(
     executor: Executor, text: Text, parameters: Parameters, route: Route, progress: Progress
@@ -31,16 +29,14 @@ def run_mining(
     """None if the statement calls no operator."""
     if not (calls := _checked_calls(executor, text)):
         return None
-    tokens = text.tokens
-    is_stored = text.starts_with("create") and find(
-        tokens[: find(tokens, "as")], "view", "macro", "function", "trigger"
-    )
+    head = [token.word for token in text.tokens[: find(text.tokens, "as")]]
+    is_stored = "create" in head and "table" not in head and {"view", "macro", "function", "trigger"} & {*head}
     if is_stored or text.starts_with("prepare"):
         raise MiningError(
             f"DuckDB could not run {calls[0].operator.name} later, from a view, a macro or a prepared statement."
             " Keep its rows with CREATE TABLE ... AS."
         )
-    if text.starts_with("explain") and find(tokens[:2], "analyze", "analyse") is None:
+    if text.starts_with("explain") and not {"analyze", "analyse"} & {*head[:3]}:
         return _explain_inputs(executor, text, parameters, route)
     return _Mined(executor, text, parameters, route, progress)
 
@@ -54,10 +50,6 @@ def plan_mining(executor: Executor, text: Text, parameters: Parameters, route: R
 
 
 def _checked_calls(executor: Executor, text: Text) -> list[Call]:
-    if len(text.foreign_calls(executor.session.catalog)) > MOST_CALLS:
-        raise MiningError(
-            f"A statement may call {MOST_CALLS} operators at most. For one on each group, use partition_by."
-        )
     if not text.starts_with("explain", "rewrite") and find(text.tokens[:4], "materialized") is None:
         executor.session.connection.extract_statements(text.sql)  # a syntax error should not wait for the mining
     return calls_in(text, executor.session.catalog)
@@ -90,6 +82,8 @@ class _Mined:
     ) -> None:
         self._executor, self._session, self._parameters, self._route = executor, executor.session, parameters, route
         self._text, self._progress = with_numbered_parameters(text), progress
+        if unused := parameters.keys() - parameters_of(self._text, parameters):
+            raise QueryError(f"The statement has no parameter ${min(unused)}.")
         self._mine()
 
     @property
@@ -97,7 +91,7 @@ class _Mined:
         return self._input_sources + self._reader.sources
 
     def describe(self) -> tuple[list[str], list[DuckDBPyType]]:
-        return self._reader.describe()
+        return self._current(lambda: self._reader.describe())
 
     def read(self, take: Callable[[DuckDBPyRelation], T]) -> T:
         return self._current(lambda: self._reader.read(take))
@@ -116,8 +110,8 @@ class _Mined:
             with self._executor.turn():
                 return work()
         except QueryError:
-            error, self._loans.error = self._loans.error, None
-            if error:
+            if self._loans.errors:
+                error, self._loans.errors[:] = self._loans.errors[0], []
                 raise error from None
             raise
 
@@ -130,11 +124,18 @@ class _Mined:
         self._version = version
 
     def _replace_calls(self) -> Reader:
-        text = self._text
-        while calls := calls_in(text, self._session.catalog):
-            is_all = text.starts_with("from") and (calls[0].first, calls[0].last) == (1, len(text.tokens) - 1)
-            text = calls[0].replaced_by(self._rows_of(calls[0]))
-            if is_all and not calls[0].operator.streams:  # only its rows are left, and planning takes milliseconds
+        text, catalog, drawn = self._text, self._session.catalog, list[str]()
+        while calls := calls_in(text, catalog):
+            call = calls[0]
+            random = (cte for cte in call.random_ctes(catalog) if not any(q in call.sql_of(cte.tokens) for q in drawn))
+            if cte := next(random, None):  # the rest of the statement must see the sample that the operator does
+                reader = self._run(call.query_of(cte))
+                drawn.append(self._loans.table(self._fetch(reader, reader.describe()[0], without_rows=False)))
+                text = call.with_cte_replaced(cte, drawn[-1])
+                continue
+            is_all = text.starts_with("from") and (call.first, call.last) == (1, len(text.tokens) - 1)
+            text = call.replaced_by(self._rows_of(call))
+            if is_all and not call.operator.streams:  # only its rows are left, and planning takes milliseconds
                 return self._executor.table(text.sql)
         return self._run(text)
 
@@ -158,7 +159,8 @@ class _Mined:
         return self._loans.table(made)
 
     def _fetch(self, reader: Reader, names: list[str], without_rows: bool) -> pa.Table:
-        rows = reader.read(lambda relation: to_arrow(relation.limit(0) if without_rows else relation, names))
+        catalog = self._session.catalog
+        rows = reader.read(lambda relation: to_arrow(relation.limit(0) if without_rows else relation, names, catalog))
         self._input_sources += [] if without_rows else reader.sources
         return rows
 
@@ -166,8 +168,10 @@ class _Mined:
         values: dict[str, Any] = {name: bare_names(tokens) for name, tokens in call.options.items()}
         if computed := [name for name, value in values.items() if value is None]:
             query = call.in_scope("SELECT " + ", ".join(call.sql_of(call.options[name]) for name in computed))
-            (row,) = self._session.relation(query.sql, parameters_of(query, self._parameters) or None).fetchall()
-            values |= dict(zip(computed, row, strict=True))
+            rows = self._session.relation(query.sql, parameters_of(query, self._parameters) or None).limit(2).fetchall()
+            if len(rows) != 1 or len(rows[0]) != len(computed):
+                raise call.operator.misuse("An option takes one value. For several, give a list.")
+            values |= dict(zip(computed, rows[0], strict=True))
         return values
 
     def _run(self, text: Text) -> Reader:

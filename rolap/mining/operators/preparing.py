@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from rolap.errors import MiningError
 from rolap.mining import bins as binning
-from rolap.mining.features import Encoder, Feature, Selection
+from rolap.mining.features import DAY, Encoder, Feature, Selection
 from rolap.mining.options import Column, Within
 from rolap.mining.registry import operator
 from rolap.mining.tables import Added
@@ -77,13 +77,17 @@ def discretize(
             cuts = _given(edges, feature)
         elif classes is not None:
             cuts = binning.by_entropy(values[classes >= 0], classes[classes >= 0], bins)
+        elif method == "equal_frequency":
+            cuts = binning.equal_frequency(values, bins or _BINS)
         else:
-            cut = binning.equal_frequency if method == "equal_frequency" else binning.equal_width
-            cuts = cut(values, bins or _BINS)
+            cuts = binning.equal_width(values, bins or _BINS)
+            cuts = _on_whole_seconds(cuts, values) if feature.kind == "timestamp" else cuts
         cuts = np.unique(np.ceil(cuts)) if feature.kind == "date" else cuts
         if labels and len(labels) != len(cuts) + 1 and not np.isnan(values).all():
             raise MiningError(f"labels must name each bin of {feature.name}: {len(cuts) + 1}, not {len(labels)}.")
-        numbers = pa.array(binning.bin_numbers(values, cuts), mask=np.isnan(values))
+        # SQL compares a FLOAT with 0.7 as a FLOAT, which is a little less than the DOUBLE.
+        compared = cuts.astype(np.float32) if data[feature.name].type == pa.float32() else cuts
+        numbers = pa.array(binning.bin_numbers(values, compared), mask=np.isnan(values))
         added[f"{feature.name}_bin"] = numbers
         added[f"{feature.name}_label"] = pa.array(labels or _ranges(feature, cuts)).take(numbers)
     return Added(pa.table(added))
@@ -123,6 +127,12 @@ def _classes(data: pa.Table, target: str) -> np.ndarray:
         )
     codes = feature.encode(data[target])
     return np.where(codes < feature.null_code, codes, -1)
+
+
+def _on_whole_seconds(cuts: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Unless the bins are narrower than a minute."""
+    is_wide = len(cuts) and np.diff([np.nanmin(days), *cuts]).min() > 60 / DAY
+    return np.round(cuts * DAY) / DAY if is_wide else cuts
 
 
 def _given(edges: list[Any], feature: Feature) -> np.ndarray:

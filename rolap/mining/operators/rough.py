@@ -11,7 +11,7 @@ from rolap.mining import rough
 from rolap.mining.features import Encoder, Selection, as_text
 from rolap.mining.options import Column
 from rolap.mining.registry import operator
-from rolap.mining.tables import Added
+from rolap.mining.tables import Added, collated, collation, plain
 from rolap.progress import Progress
 
 _NAMES = pa.list_(pa.string())
@@ -39,7 +39,7 @@ def rough_set(
     if members is None and not pa.types.is_boolean(data[target].type):
         membership = rough.agreement(classes, decisions)
     else:
-        is_member = _is_among(data[target], [True] if members is None else members)
+        is_member = _is_among(data, target, [True] if members is None else members)
         membership = (np.bincount(classes, is_member) / np.bincount(classes))[classes]
     region = pa.array(["outside", "boundary", "lower"]).take((membership > 0).astype(int) + (membership == 1))
     return Added(pa.table({"equivalence_class": classes, "region": region, "membership": membership}))
@@ -89,8 +89,11 @@ def _features(data: pa.Table, columns: Selection, target: str | None, progress: 
     return codes
 
 
-def _is_among(column: pa.ChunkedArray, members: list[Any]) -> np.ndarray:
+def _is_among(data: pa.Table, target: str, members: list[Any]) -> np.ndarray:
+    column, rule = plain(data[target]), collation(data.field(target))
     try:
-        return np.asarray(pc.is_in(as_text(column), value_set=as_text(pa.array(members))))
+        wanted = pa.array(members)
+        wanted = wanted if wanted.type == column.type else as_text(wanted).cast(column.type)
+        return np.asarray(pc.is_in(collated(column, rule), value_set=collated(wanted, rule)))
     except pa.ArrowException as error:
         raise MiningError("members takes a list of the target's values.") from error
