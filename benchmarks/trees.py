@@ -86,7 +86,7 @@ def stream_predictions(rows: int) -> None:
         db.register("frame", mixed(rows))
         db.sql("COPY (FROM decision_tree(frame, target := 'label')) TO ?", [str(Path(folder, "model.parquet"))])
         db.sql("COPY frame TO ?", [str(Path(folder, "rows.parquet"))])
-        for copies in (1, 3, 10):
+        for copies in (1, 10):
             with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:  # whose peak is its own
                 seconds, megabytes = fresh.submit(predict_copies, Path(folder), copies).result()
             print(f"| {rows * copies:,} | {seconds:.1f} | {megabytes:,.0f} |", flush=True)
@@ -96,6 +96,7 @@ def predict_copies(folder: Path, copies: int) -> tuple[float, float]:
     model, rows, output = (str(folder / f"{name}.parquet") for name in ("model", "rows", "predicted"))
     predictions = "FROM predict((FROM read_parquet($1)), (FROM read_parquet($2)))"
     with rolap.connect() as db:
+        db.sql("SET preserve_insertion_order = false")  # or DuckDB's Parquet writer holds rows back, to order them
         db.sql(f"{predictions} LIMIT 1", [model, rows]).fetchall()
         seconds, _ = timed(lambda: db.sql(f"COPY ({predictions}) TO $3", [model, [rows] * copies, output]))
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -7,6 +7,7 @@ from sklearn.svm import SVC, SVR
 
 import rolap
 from rolap.mining.registry import operators
+from tests.test_trees import accuracy, rows
 
 TRAINERS = [name for name, known in sorted(operators().items()) if known.learner and "target" in known.options]
 
@@ -28,14 +29,6 @@ RAW = """
 def db():
     with rolap.connect() as db:
         yield db
-
-
-def rows(db, sql):
-    return db.sql(sql).fetchall()
-
-
-def accuracy(db, model, data):
-    return db.mine.evaluate(model, data).fetchone()[2]
 
 
 def predictions(db, model, data):
@@ -167,6 +160,8 @@ def test_naive_bayes_need_not_assume_one_hump(db, estimate):
         ("svm((SELECT range AS x, x % 2 AS y FROM range(100001)), target := 'y')", "at most 100,000 rows.*'linear'"),
         ("svm(t, target := 'x', class_weight := 'balanced')", "no classes to weigh"),
         ("svm(t, target := 'y', regression := true)", "Regression predicts a number"),
+        ("svm(t, target := 'y', kernel := 'polynomial', degree := 10, gamma := 1e9)", "lower gamma"),
+        ("predict(svm(cells, target := 'v', partition_by := 'y'), cells, partition_by := 'y')", "others classes"),
         ("model_weights(svm(t, target := 'y'))", "only with kernel := 'linear'"),
         ("neural_network(t, target := 'y', hidden := [9999, 9999])", "the limit is 10,000,000"),
         ("neural_network(t, target := 'y', activation := 'relu', optimizer := 'sgd', learning_rate := 1e9)", "lower"),
@@ -176,5 +171,6 @@ def test_naive_bayes_need_not_assume_one_hump(db, estimate):
 )
 def test_a_wrong_call_is_explained(db, call, message):
     db.sql("CREATE TABLE t AS SELECT range AS x, range > 9 AS y FROM range(30)")
+    db.sql("CREATE TABLE cells AS SELECT *, if(y, x / 7, x % 2) AS v FROM t")
     with pytest.raises(rolap.MiningError, match=message):
         rows(db, f"FROM {call}")

@@ -109,5 +109,7 @@ def _terms(model: Model) -> Iterator[tuple[str, np.ndarray]]:
 def _condition(feature: Feature, level: int, edges: np.ndarray | None) -> str:
     if edges is None:
         return conditions.among(feature, [level])
-    ends = [None, *edges.tolist(), None]
-    return conditions.between(feature, *ends[level : level + 2]) if level <= len(edges) else conditions.is_null(feature)
+    if level > len(edges):
+        return conditions.is_null(feature)
+    low, high = [None, *edges.tolist(), None][level : level + 2]
+    return conditions.between(feature, low, high)

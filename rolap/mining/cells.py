@@ -103,7 +103,10 @@ def _stream_cells(
     steps = {key: operator.apply([part, data], options, progress) for key, part in (_split(models, keys) or {}).items()}
     if not steps:
         raise MiningError(f"The {operator.inputs[0]} has no rows.")
-    nothing = pa.concat_tables([step.apply(data) for step in steps.values()], promote_options="permissive")
+    try:
+        nothing = pa.concat_tables([step.apply(data) for step in steps.values()], promote_options="permissive")
+    except pa.ArrowTypeError as error:
+        raise MiningError("Some cells' models predict numbers, others classes. Train with regression :=.") from error
 
     def apply(batch: pa.Table) -> pa.Table:
         cells = _cells(batch, keys)

@@ -74,6 +74,7 @@ class Dense:
 
 
 def centre_and_spread(ordered: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation of sorted numbers. A spread is never 0, so that it can be divided by."""
     if not len(ordered) or ordered[0] == ordered[-1]:  # rounding can give equal numbers a deviation
         return ordered[0] if len(ordered) else 0, 1
     unit = np.ldexp(0.5, np.frexp(max(-ordered[0], ordered[-1]))[1])  # so that no square overflows or vanishes

@@ -66,7 +66,7 @@ class Examples:
     @property
     def relative_weights(self) -> np.ndarray:
         """The classes' weights, scaled so that the mean row weighs 1."""
-        return self.class_weights / float(self.class_weights @ np.bincount(self.labels) / len(self.labels))
+        return np.asarray(self.class_weights / np.average(self.class_weights, weights=np.bincount(self.labels)))
 
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(self, columns=[column[rows] for column in self.columns], labels=self.labels[rows])

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.waiting import stoppably
-from rolap.mining.dense import Dense
+from rolap.mining.dense import Dense, centre_and_spread
 from rolap.mining.networks.network import Network, by_class
 from rolap.mining.odds import sharpness
 from rolap.mining.threads import in_parallel
@@ -58,10 +58,9 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> N
     if not is_linear:
         options = {**options, "gamma": options["gamma"] or 1 / (matrix.shape[1] * matrix.var() or 1)}
     if is_regression:
-        centre, spread = examples.labels.mean(), examples.labels.std() or 1
-        layer = (
-            _layer(partial(_margin, matrix, None, options), [(examples.labels - centre) / spread], progress) * spread
-        )
+        centre, spread = centre_and_spread(np.sort(examples.labels))
+        standardized = (examples.labels - centre) / spread
+        layer = spread * _layer(partial(_margin, matrix, None, options), [standardized], progress)
         layer[-1] += centre
     else:
         weights = examples.relative_weights[examples.labels]
@@ -87,7 +86,10 @@ def _margin(
         return fitted.coef_.ravel(), fitted.intercept_[0]
     settings |= {"gamma": options["gamma"], "degree": options["degree"], "coef0": 1, "max_iter": _MOST_STEPS}
     kernel = "poly" if options["kernel"] == "polynomial" else "rbf"
-    fitted = (SVR if options["regression"] else SVC)(kernel=kernel, **settings).fit(matrix, wanted, weights)
+    try:
+        fitted = (SVR if options["regression"] else SVC)(kernel=kernel, **settings).fit(matrix, wanted, weights)
+    except ValueError as error:
+        raise MiningError("The kernel's values overflowed. Give a lower gamma or degree.") from error
     by_row = np.zeros(len(matrix))
     by_row[fitted.support_] = fitted.dual_coef_[0]
     return by_row, fitted.intercept_[0]

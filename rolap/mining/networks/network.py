@@ -54,7 +54,7 @@ class Network:
         products *= 2
         products -= gamma * np.einsum("ij,ij->i", vectors, vectors)
         products -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
-        return np.exp(products, out=products)
+        return np.asarray(np.exp(products, out=products))
 
 
 def by_class(outputs: np.ndarray) -> np.ndarray:

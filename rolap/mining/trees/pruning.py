@@ -20,7 +20,7 @@ def surviving_splits(growth: Growth, class_weights: np.ndarray, confidence: floa
 
     levels = [slice(0, 1)]
     while (start := levels[-1].stop) < len(sizes):
-        levels.append(slice(start, growth.parents.searchsorted(start)))
+        levels.append(slice(start, int(growth.parents.searchsorted(start))))
     as_subtree, splits = np.zeros(len(sizes)), growth.features != LEAF
     for level in reversed(levels):
         splits[level] &= as_subtree[level] < to_beat[level]

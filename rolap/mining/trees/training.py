@@ -3,6 +3,7 @@
 import math
 from array import array
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ def train(examples: Examples, limits: Limits, confidence: float | None, progress
     features, ends, values = examples.encoder.features, growth.ends, growth.values
     origins = growth.parents[ends]
     is_number = np.array([feature.is_number for feature in features])[growth.features[origins]]
-    routes = np.column_stack([origins, np.nan_to_num(values).astype(np.int64), ends])[~is_number]
+    routes = np.column_stack([origins, values, ends])[~is_number].astype(np.int64)
     had_nulls = [
         np.isnan(column).any() if feature.is_number else feature.null_code in column
         for feature, column in zip(features, examples.columns, strict=True)
@@ -43,7 +44,7 @@ def train(examples: Examples, limits: Limits, confidence: float | None, progress
 
 
 def best_split_scores(examples: Examples, criterion: str, progress: Progress) -> pa.Table:
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for feature, column in zip(examples.encoder.features, examples.columns, strict=True):
         progress("Scoring splits", len(rows) / len(examples.columns))
         alone = replace(examples, encoder=Encoder((feature,)), columns=[column])
