@@ -25,7 +25,7 @@ _LIKE_A_KEY = re.compile(r"(^|[\W_])(?i:id|no|nr|num|number|code|uuid|guid|sk|pk
 _LIKE_A_NAME = re.compile(r"(name|email|phone)$", re.IGNORECASE)
 _IS_IDENTIFIER = b"is identifier"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-DAY = 86_400
+DAY = 86_400  # seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +219,7 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
         return np.array([np.nan if s is None else (30 * s.months + s.days) * DAY + s.nanoseconds / 1e9 for s in spans])
     if pa.types.is_decimal(kind):  # Arrow's own cast is not correctly rounded
         whole = pa.chunked_array([chunk.view(pa.decimal128(38, 0)) for chunk in column.chunks], pa.decimal128(38, 0))
-        return _array(whole.cast(pa.float64(), safe=False)) / float(10**kind.scale)
+        return np.asarray(_array(whole.cast(pa.float64(), safe=False)) / float(10**kind.scale))
     if not pa.types.is_temporal(kind):
         return _array(column.cast(pa.float64(), safe=False))
     ticks = _array(column.cast(f"int{kind.bit_width}").cast(pa.float64(), safe=False))
