@@ -247,6 +247,7 @@ class Warehouse(Cursor):
     def register(self, name: str, frame: object) -> None:
         """Let this connection, and the cursors that it makes later, read a pandas, polars or Arrow table by a name."""
         with self._executor.turn():
+            frame = frame.to_arrow_table() if isinstance(frame, Result) else frame
             self._executor.session.connection.register(name, frame)
             self._frames[name] = frame
             self._executor.session.changed(Effects(reshapes=True))

@@ -196,6 +196,7 @@ def test_a_model_remembers_its_features_collation(db):
         ("FROM encoded((SELECT 'infinity'::DATE AS d))", "d holds an infinite"),
         ("FROM majority((FROM t WHERE y), target := 'y')", "y is true in every row"),
         ("FROM majority(t, target := 'y', partition_by := 'id')", "Where id = 0: y is false"),
+        ("WITH RECURSIVE t(x) AS (SELECT 1 UNION FROM total(t, of := x)) FROM t", "inside that recursive"),
         ("FROM predict(t, t)", "not a model"),
         ("FROM predict(majority(t, target := 'y'), (SELECT g FROM t))", "no column 'x'"),
         ("FROM predict(majority(t, target := 'y'), (SELECT g, 'a' AS x FROM t))", "^x is not a number"),
@@ -282,6 +283,11 @@ def test_python_has_the_same_operators(db):
     with pytest.raises(AttributeError, match="Did you mean 'total'"):
         db.mine.totl("t")
     assert ("total", "One number.") in rows(db, "SELECT name, summary FROM rolap_functions()")
+
+
+def test_a_result_can_be_registered(db):
+    db.register("model", db.mine.majority("t", target="y"))
+    assert rows(db, "SELECT DISTINCT prediction FROM predict(model, t)") == [(True,)]
 
 
 def test_features_of_every_type(db):

@@ -141,7 +141,12 @@ def _ctes_read(query: Sequence[Token], tokens: Sequence[Token], at: int) -> list
         depth = max(0, depth + (tokens[start].text == ")") - (tokens[start].text == "("))
         if depth == 0 and tokens[start].word == "with":
             is_recursive = tokens[start + 1].word == "recursive"
-            for cte in reversed(_ctes(tokens[start + 1 + is_recursive : at])):
+            clause = tokens[start + 1 + is_recursive : at]
+            ctes, last = _ctes(clause), split(clause, ",")[-1]
+            is_inside = find(last, "as") and len(ctes) == len(split(clause, ",")) - 1
+            if is_recursive and is_inside and last[0].name in words:
+                raise MiningError(f"An operator can't read {last[0].text} from inside that recursive CTE.")
+            for cte in reversed(ctes):
                 if cte[0].name in words:
                     read.append(Cte("WITH RECURSIVE" if is_recursive else "WITH", cte, start))
                     words |= {token.name for token in cte}
