@@ -113,8 +113,9 @@ def test_library_clusterers_give_the_librarys_clusters(db, blobs):
     points = blobs[0]
     repeated = np.round(points)
     db.register("repeated", table_of(repeated))
-    theirs = cluster.DBSCAN(1, min_samples=25, metric="manhattan").fit_predict(repeated)
-    assert agreement(theirs, labels(db, "dbscan(repeated, eps := 1, min_points := 25, metric := 'manhattan')")) == 1
+    for metric in ("manhattan", "chebyshev"):
+        theirs = cluster.DBSCAN(1, min_samples=25, metric=metric).fit_predict(repeated)
+        assert agreement(theirs, labels(db, f"dbscan(repeated, eps := 1, min_points := 25, metric := {metric})")) == 1
     theirs = cluster.Birch(threshold=0.5, n_clusters=3).fit_predict(points)
     assert agreement(theirs, labels(db, "birch(blobs, k := 3, threshold := 0.5)")) == 1
     ordered = np.lexsort(points.T[::-1])
@@ -173,6 +174,7 @@ def test_grid_cells_join_by_faces_only(db):
     [
         ("dbscan((SELECT range AS x, 'a' AS y FROM range(10001)))", "categories or NULLs, dbscan takes at most 10,000"),
         ("dbscan(range(40000), eps := 1e6)", "1,600 million pairs.*smaller eps"),
+        ("dbscan(range(9), eps := 'inf'::DOUBLE)", "eps takes number"),
         ("optics(range(50001))", "at most 50,000 rows"),
         ("optics(range(9), eps := 2, max_eps := 1)", "at most max_eps"),
         ("birch(range(99), k := 5, threshold := 1000)", "fewer subclusters than k"),

@@ -34,7 +34,7 @@ def _dendrogram(axes: Axes, grid: Grid, labels: Sequence[str]) -> None:
     if not tree.heights:
         raise ChartError("A dendrogram needs a column height, of numbers from 0 up.")
     places = {leaf: float(at) for at, leaf in enumerate(tree.leaves)}
-    below = defaultdict(list)
+    below: dict[int, list[float]] = defaultdict(list)
     for node, parent in reversed(list(enumerate(tree.parents))):
         if node not in places:
             places[node] = (below[node][0] + below[node][-1]) / 2

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
@@ -14,6 +14,7 @@ from rolap.cli.shell.formats import FORMATS
 from rolap.cli.shell.session import Shell
 from rolap.cli.shell.words import first_word
 from rolap.errors import Error
+from rolap.explore.charts import Kind
 from rolap.explore.star import name_sql, table_sql
 from rolap.explore.text import harmless
 from rolap.quoting import fold, literal
@@ -102,7 +103,7 @@ class ShellCompleter(Completer):
             yield from _matching(begun, self._arguments(name, is_first))
 
     def _arguments(self, command: str, is_first: bool) -> list[Offer]:
-        fixed = {".mode": FORMATS, ".route": ROUTES, ".timer": ["on", "off"], ".plot": ["bar", "line", "heatmap"]}
+        fixed = {".mode": FORMATS, ".route": ROUTES, ".timer": ["on", "off"], ".plot": get_args(Kind)}
         if command in fixed:
             return [(word, "") for word in fixed[command]]
         if command in (".tables", ".schema"):

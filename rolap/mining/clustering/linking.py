@@ -57,7 +57,8 @@ def divide(
     leaves, coordinates, arguments = len(points), transposed(points), rule_and_axes(measure, points)
     # What each point knows of its own cluster. It looks again only when its farthest point has gone to another.
     sums, reach, farthest = np.zeros(leaves), np.zeros(leaves), np.zeros(leaves, np.int64)
-    leaf_parents, parents, heights = np.full(leaves, ROOT), [], []
+    leaf_parents, heights = np.full(leaves, ROOT), []
+    parents: list[int] = []  # of the inner nodes, in the order of splitting
     waiting: list[_Cluster] = []
     ages, went_left = count(), np.zeros(leaves, bool)
 

@@ -1,5 +1,6 @@
 """DBSCAN and OPTICS, by scikit-learn, with a radius that the data suggests."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from rolap.mining.clustering.waiting import stoppably
 from rolap.mining.threads import thread_count
 from rolap.progress import Progress
 
-MOST_PAIRS = 300_000_000
-MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 5_000_000, 5
+MOST_PAIRS = 200_000_000
+MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 2_000_000, 5
 MOST_ORDERED = 50_000
 
 _MOST_TRIED = 30_000
@@ -62,7 +63,8 @@ def optics(cloud: Cloud, min_points: int | None, details: bool, progress: Progre
     if len(cloud) >= min_points:
         given = _for_library(cloud, np.repeat(distinct.points, sizes, axis=0), progress)
         clusterer = OPTICS(min_samples=min_points, **_metric(cloud), **options)
-        labels = stoppably(lambda: clusterer.fit_predict(given), "Ordering rows", progress)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that all is noise, as the result shows
+            labels = stoppably(lambda: clusterer.fit_predict(given), "Ordering rows", progress)
         reaches, positions = clusterer.reachability_, np.argsort(clusterer.ordering_)
         if clusterer.cluster_method == "xi":
             labels = _widened(labels[clusterer.ordering_], clusterer.cluster_hierarchy_)[positions]
@@ -94,7 +96,11 @@ def _for_library(cloud: Cloud, points: np.ndarray, progress: Progress) -> np.nda
 
 
 def _metric(cloud: Cloud) -> dict[str, Any]:
-    return {"metric": "minkowski", "p": cloud.measure.order} if cloud.is_plain else {"metric": "precomputed"}
+    if not cloud.is_plain:
+        return {"metric": "precomputed"}
+    return (
+        {"metric": "chebyshev"} if cloud.measure.order == np.inf else {"p": cloud.measure.order, "metric": "minkowski"}
+    )
 
 
 def _usual_min_points(rows: int) -> int:

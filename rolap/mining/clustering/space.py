@@ -4,15 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from rolap.mining.clustering.cloud import Cloud, Clustered, fit_vectors, vectors
 from rolap.mining.clustering.distances import in_pieces
-from rolap.mining.clustering.measure import Measure
-from rolap.mining.clustering.placement import placing
+from rolap.mining.clustering.measure import Axis, Measure, Role
+from rolap.mining.clustering.placement import placing, searcher
 from rolap.mining.clustering.sampling import sample
 from rolap.mining.dense import Dense
-from rolap.mining.features import Encoded
 from rolap.mining.model import Model, Predictor
 from rolap.progress import Progress
 
@@ -46,28 +44,32 @@ class Space:
         return np.concatenate(in_pieces(piece, len(self.cloud), size, progress, "Placing rows"))
 
     def nearest(self, prototypes: np.ndarray, progress: Progress) -> np.ndarray:
-        tree = KDTree(prototypes)
-        return self.place(lambda some: np.asarray(tree.query(some)[1]), progress)
-
-    def centres(self, found: np.ndarray) -> Encoded | None:
-        """Vectors in the features' own units, unless indicators leave no way back."""
-        measure = self.cloud.measure
-        return measure.columns(found + self.dense.centres) if measure.is_numeric else None
+        search = searcher(euclidean(self.cloud.measure, self.dense), prototypes)
+        return self.place(lambda some: search(some)[0], progress)
 
     def clustered(self, labels: np.ndarray, centres: np.ndarray | None = None, /, **state: np.ndarray) -> Clustered:
-        found = self.cloud.clustered(labels, state=self.dense.state | state)
-        return found if centres is None else replace(found, centres=self.centres(centres[: len(found.numbers)]))
+        """`centres` are vectors. From indicators there is no way back, so with categories means and modes must do."""
+        measure, own = self.cloud.measure, None
+        if centres is not None and measure.is_numeric:
+            own = measure.columns(centres[: labels.max() + 1] + self.dense.centres)
+        return self.cloud.clustered(labels, centres=own, state=self.dense.state | state)
 
 
 def predictor(model: Model) -> Predictor:
     """A row takes the label of the nearest of the model's `prototypes`."""
-    dense, tree, labels = Dense.of_state(model.state), KDTree(model.state["prototypes"]), model.state["labels"]
+    dense, labels = Dense.of_state(model.state), model.state["labels"]
+    search = searcher(euclidean(Measure.of_state(model.encoder, model.state), dense), model.state["prototypes"])
 
     def scores(measure: Measure, points: np.ndarray) -> np.ndarray:
-        found = tree.query(bounded(vectors(measure, dense, points)))[1]
+        found, _ = search(bounded(vectors(measure, dense, points)))
         return np.asarray(labels[found, None] == np.arange(len(model.state["numbers"])))
 
     return placing(model, scores)
+
+
+def euclidean(measure: Measure, dense: Dense) -> Measure:
+    """The measure between vectors."""
+    return replace(measure, axes=(Axis(Role.NUMBER),) * len(dense.codes), order=2, is_gower=False)
 
 
 def bounded(new: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """BIRCH: scikit-learn sums the rows up in small subclusters, and Ward's linkage merges those, each by its size."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial import KDTree
 from sklearn.cluster import Birch
@@ -9,8 +7,7 @@ from sklearn.cluster import Birch
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
 from rolap.mining.clustering.linking import agglomerate
-from rolap.mining.clustering.measure import Axis, Role
-from rolap.mining.clustering.space import Space
+from rolap.mining.clustering.space import Space, euclidean
 from rolap.mining.threads import spans
 from rolap.progress import Progress
 
@@ -33,8 +30,8 @@ def birch(space: Space, k: int | None, threshold: float | None, branching_factor
     centres = tree.subcluster_centers_[np.flatnonzero(sizes)]
     if threshold and k and k > len(centres):
         raise MiningError(f"A threshold of {threshold:g} makes fewer subclusters than k: {len(centres):,}. Lower it.")
-    euclidean = replace(space.cloud.measure, axes=(Axis(Role.NUMBER),) * rows.shape[1], order=2, is_gower=False)
-    tops = agglomerate(euclidean, centres, sizes[sizes > 0], "ward", progress).cut(k and min(k, len(centres)))
+    merged = agglomerate(euclidean(space.cloud.measure, space.dense), centres, sizes[sizes > 0], "ward", progress)
+    tops = merged.cut(k and min(k, len(centres)))
     labels = np.unique(tops, return_inverse=True)[1]
     return space.clustered(labels[np.cumsum(sizes > 0) - 1][nearest], prototypes=centres, labels=labels)
 

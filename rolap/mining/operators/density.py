@@ -10,12 +10,13 @@ from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import PLACEMENT, Cloud, Clustered
 from rolap.mining.clustering.measure import Measuring
 from rolap.mining.features import Selection
-from rolap.mining.options import SEED, Column, Count, Positive, Seed, Share, Within
+from rolap.mining.options import SEED, Column, Count, Seed, Share, Within
 from rolap.mining.registry import operator
 from rolap.progress import Progress
 
 _PROTOTYPES = "rolap.mining.clustering.space"
 
+Length = Annotated[float, Within(0, 1e100, above=True)]
 Few = Annotated[int, Within(1, 1000)]
 Intervals = Annotated[int, Within(1, 1_000_000)]
 
@@ -24,7 +25,7 @@ Intervals = Annotated[int, Within(1, 1_000_000)]
 def density_clusters(
     data: pa.Table,
     *,
-    bandwidth: Positive | None = None,
+    bandwidth: Length | None = None,
     min_share: Share | None = None,
     measuring: Measuring,
     seed: Seed = SEED,
@@ -78,7 +79,7 @@ def grid_clusters(
 def dbscan(
     data: pa.Table,
     *,
-    eps: Positive | None = None,
+    eps: Length | None = None,
     min_points: Count | None = None,
     measuring: Measuring,
     progress: Progress,
@@ -87,8 +88,8 @@ def dbscan(
 
     A row is crowded if `min_points` rows, itself included, are within `eps` of it, and those rows are in its cluster.
     By default `min_points` is up to 20, by the number of rows, and `eps` is a radius at which the number of clusters is
-    steady. The limit is 5,000,000 distinct rows; 200,000 with over five features; 10,000 with categories or NULLs; and
-    300 million pairs of neighbours.
+    steady. The limit is 2,000,000 distinct rows; 200,000 with over five features; 10,000 with categories or NULLs; and
+    200 million pairs of neighbours.
     """
     from rolap.mining.clustering import neighbourhoods
 
@@ -103,8 +104,8 @@ def optics(
     min_points: Annotated[int, Within(2, 1000)] | None = None,
     xi: Annotated[float, Within(0, 0.99)] = 0.1,
     min_share: Annotated[float, Within(0, 1, above=True)] = 0.05,
-    max_eps: Positive | None = None,
-    eps: Positive | None = None,
+    max_eps: Length | None = None,
+    eps: Length | None = None,
     details: bool = False,
     measuring: Measuring,
     progress: Progress,
@@ -131,7 +132,7 @@ def birch(
     data: pa.Table,
     *,
     k: Few | None = None,
-    threshold: Positive | None = None,
+    threshold: Length | None = None,
     branching_factor: Annotated[int, Within(2, 10_000)] = 50,
     measuring: Measuring,
     seed: Seed = SEED,

@@ -11,8 +11,8 @@ from rolap.mining.clustering.dendrograms import Dendrogram, leaf_names, leaf_ord
 from rolap.mining.clustering.distinct import Distinct, ranked
 from rolap.mining.clustering.hierarchy import MOST_BY_DEFAULT, Hierarchy
 from rolap.mining.clustering.measure import Measuring
-from rolap.mining.operators.density import averaged_cloud
-from rolap.mining.options import SEED, Count, Positive, Seed, Share, Within
+from rolap.mining.operators.density import Length, averaged_cloud
+from rolap.mining.options import SEED, Count, Seed, Share, Within
 from rolap.mining.registry import operator
 from rolap.progress import Progress
 
@@ -74,7 +74,7 @@ def dendrogram(
     *,
     method: Literal["agnes", "diana", "density"] = "agnes",
     linkage: Linkage | None = None,
-    bandwidth: Positive | None = None,
+    bandwidth: Length | None = None,
     min_share: Share | None = None,
     measuring: Measuring,
     seed: Seed = SEED,
