@@ -28,7 +28,7 @@ FROM decision_tree(
     max_depth := 2, min_leaf_size := 25
 );
 
--- Professionals and families keep coming. Students and retirees, who buy little seafood, drift away.
+-- Customers with low incomes drift away. They are mostly students and retirees, who buy little seafood.
 FROM model_rules(churn_model);
 
 -- Test it on the year that it has not seen. A ROC area of 0.5 would be guessing.
