@@ -19,6 +19,7 @@ from rolap.mining.training import Examples
 MOST_JOINABLE = 1000
 
 _BANDWIDTHS = (0.32, 0.16, 0.08, 0.04, 0.02, 0.01, 0.005, 0.001)
+_FEWEST_ROWS = 5  # on either side; in a small table, a narrower window would win by luck
 _SMOOTHING = 1.0  # how many rows' worth of a plainer estimate is mixed into each count
 _JOIN_SMOOTHING = 3.0
 
@@ -35,8 +36,10 @@ def train(
     codes = levels.encode(examples.columns)
     histograms = levels.histograms(codes, examples.labels, examples.classes)
     sizes = histograms[0].sum(axis=0)
+    wide_enough = [share for share in _BANDWIDTHS if share * sizes.sum() >= _FEWEST_ROWS] or [_BANDWIDTHS[0]]
+    bandwidths = [bandwidth] if bandwidth else wide_enough
     kernels = [
-        _best_kernel(histogram, ([bandwidth] if bandwidth else _BANDWIDTHS) if feature.is_number else [0])
+        _best_kernel(histogram, bandwidths if feature.is_number else [0])
         for feature, histogram in zip(levels.features, histograms, strict=True)
     ]
     windows, counts = map(np.concatenate, zip(*kernels, strict=True))
