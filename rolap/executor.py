@@ -11,9 +11,9 @@ import duckdb
 from duckdb import DuckDBPyRelation
 from duckdb.sqltypes import DuckDBPyType
 
-from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import Error, QueryError, is_interrupt
+from rolap.maintenance import Work, maintain
 from rolap.plan import Plan, Refused, Route, Source
 from rolap.planner import Planned, Planner
 from rolap.query.refusal import Refusal

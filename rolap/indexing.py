@@ -2,14 +2,14 @@
 
 from typing import get_args
 
-from rolap.aggregates.maintain import Work, maintain
 from rolap.aggregates.state import State
 from rolap.errors import MaterializeError, suggestion
-from rolap.index.description import Index, Order, subject_of
 from rolap.index.upkeep import rankings_of, star_of
+from rolap.maintenance import Work, maintain
 from rolap.progress import Progress
 from rolap.quoting import fold
 from rolap.reports import Indexed
+from rolap.store.indexes import Index, Order, subject_of
 
 
 def create(state: State, cube: str | None, order: Order, progress: Progress) -> Indexed:

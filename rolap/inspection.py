@@ -11,7 +11,6 @@ from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
 from rolap.catalog import TableName
 from rolap.cubes import find_table, level_names
-from rolap.index.description import Index
 from rolap.index.freshness import pending_changes
 from rolap.ingest.history import loads_sql
 from rolap.progress import Progress
@@ -20,6 +19,7 @@ from rolap.query.refusal import Refusal
 from rolap.quoting import literal, quote
 from rolap.reports import AggregateStatus, CubeStatus, Freshness, IndexStatus, Miss, Status, Verified, plural
 from rolap.store.database import Effects
+from rolap.store.indexes import Index
 
 _Pending = tuple[int, list[str]]  # the fact rows that have changed, and the dimensions
 

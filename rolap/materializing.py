@@ -11,17 +11,17 @@ from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.choose import is_worthwhile
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
-from rolap.aggregates.maintain import Work, drop, maintain
 from rolap.aggregates.state import State
 from rolap.catalog import TableName
 from rolap.cubes import level_names
 from rolap.errors import MaterializeError, suggestion
-from rolap.index.description import Index
+from rolap.maintenance import Work, drop, maintain
 from rolap.progress import Progress, silent
 from rolap.query.refusal import Refusal
 from rolap.query.star import attributes_of
 from rolap.quoting import fold
 from rolap.reports import Built, Dropped, Refreshed
+from rolap.store.indexes import Index
 from rolap.store.session import Session
 
 if TYPE_CHECKING:

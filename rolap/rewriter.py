@@ -15,7 +15,6 @@ from rolap.cubes import known_facts
 from rolap.errors import is_interrupt
 from rolap.index.choose import choose_index
 from rolap.index.cost import Rival, Wait
-from rolap.index.description import subject_of
 from rolap.index.listing import Listing
 from rolap.index.memory import thread_count
 from rolap.plan import Refused, Route, Source
@@ -34,6 +33,7 @@ from rolap.query.time_grain import check_truncations
 from rolap.quoting import fold
 from rolap.request import Text
 from rolap.store.history import Asked
+from rolap.store.indexes import subject_of
 
 if TYPE_CHECKING:
     from rolap.index.join import StarJoin

@@ -15,7 +15,6 @@ from rolap.commands import run_command
 from rolap.dbapi import Cursor
 from rolap.errors import QueryError, suggestion
 from rolap.executor import Executor
-from rolap.index.description import Order as RowOrder
 from rolap.model import Model
 from rolap.plan import Plan, Route
 from rolap.progress import Progress, silent
@@ -25,6 +24,7 @@ from rolap.result import Reader, Result
 from rolap.scalars import Scalars
 from rolap.store import schema
 from rolap.store.database import Database, Effects, opened
+from rolap.store.indexes import Order as RowOrder
 from rolap.store.session import Session
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, retrac
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.errors import is_interrupt
-from rolap.index.description import Index, read_indexes
 from rolap.model import Model, parse_model
 from rolap.query.binder import Binder
 from rolap.query.meaning import can_fail, check_builtins, check_meaning
@@ -20,6 +19,7 @@ from rolap.query.partials import Partial
 from rolap.query.refusal import Refusal
 from rolap.query.star import Table
 from rolap.store import schema
+from rolap.store.indexes import Index, read_indexes
 from rolap.store.seals import Changes, Seal, find_changes, fits, read_seals
 from rolap.store.session import Session
 

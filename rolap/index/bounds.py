@@ -10,7 +10,6 @@ import numpy as np
 from sqlglot import exp
 
 from rolap.index.carriers import carrier_for, raw
-from rolap.index.description import CODE, Field
 from rolap.index.formulas import stored
 from rolap.index.levels import listed
 from rolap.ptree import Ranges
@@ -19,6 +18,7 @@ from rolap.query.dialect import Node, Ref, bare, render
 from rolap.query.refusal import Refusal
 from rolap.query.star import Term
 from rolap.quoting import quote
+from rolap.store.indexes import CODE, Field
 from rolap.store.session import Session
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Is)

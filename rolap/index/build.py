@@ -12,12 +12,12 @@ from rolap.aggregates.state import State
 from rolap.cubes import CubeStar
 from rolap.index import files, match  # noqa: F401 (so that every kernel is compiled now, and not by the first query)
 from rolap.index.current import current_of
-from rolap.index.description import Index, Order, Part
 from rolap.index.encoding import Codes, choose_fields, code_type, encode, extended, with_members
 from rolap.index.segment import Segment, write_gone, write_segment
 from rolap.index.upkeep import Rankings
 from rolap.progress import Progress, silent
 from rolap.query.refusal import Refusal
+from rolap.store.indexes import Index, Order, Part
 from rolap.store.session import Session
 
 SEGMENT_BYTES = 3 * 2**30

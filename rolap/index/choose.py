@@ -10,7 +10,6 @@ import duckdb
 from rolap.aggregates.state import State
 from rolap.errors import is_interrupt
 from rolap.index.cost import LOGGED_ROW, Rival, Wait
-from rolap.index.description import Index
 from rolap.index.freshness import pending_changes
 from rolap.index.memory import is_kept, keep, recall
 from rolap.query.binder import Binder, Parameters
@@ -18,6 +17,7 @@ from rolap.query.block import Answer
 from rolap.query.refusal import Refusal
 from rolap.query.star import StarQuery
 from rolap.request import Text
+from rolap.store.indexes import Index
 
 if TYPE_CHECKING:
     from rolap.index.join import StarJoin

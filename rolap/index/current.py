@@ -10,7 +10,6 @@ import numpy as np
 
 from rolap.aggregates.state import State
 from rolap.index import files
-from rolap.index.description import Index
 from rolap.index.encoding import encode, group_exactly
 from rolap.index.freshness import pending_changes
 from rolap.index.memory import keep
@@ -19,6 +18,7 @@ from rolap.ptree import PTree, Ranges
 from rolap.ptree.bits import Integers
 from rolap.query.refusal import Refusal
 from rolap.quoting import quote
+from rolap.store.indexes import Index
 from rolap.store.seals import SIGN, Changes
 from rolap.store.session import Session
 

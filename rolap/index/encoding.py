@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from rolap.catalog import SCHEMA, Column, TableName
 from rolap.index.carriers import FLOATS, can_travel, carrier_for, carrier_of, float_codes, raw
-from rolap.index.description import CODE, Field
 from rolap.index.freshness import hash_of_members
 from rolap.query.joins import base_tables, star_sql
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Table
 from rolap.quoting import quote
 from rolap.store.database import Effects
+from rolap.store.indexes import CODE, Field
 from rolap.store.seals import exact
 from rolap.store.session import Session
 

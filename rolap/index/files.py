@@ -22,8 +22,8 @@ from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from rolap.aggregates.state import Damage
-from rolap.index.description import File
 from rolap.store.database import Database
+from rolap.store.indexes import File
 from rolap.store.stamp import beside
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from typing import Any
 from sqlglot import exp
 
 from rolap.index.carriers import DIGITS, floats, limits_of, scale_of
-from rolap.index.description import Field
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, Ref, bare
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
+from rolap.store.indexes import Field
 
 Gathered = Mapping[int, Any]
 """For some fields, by their place in the index, each row's code plus the field's base."""

@@ -2,9 +2,9 @@
 
 from rolap.aggregates.state import Damage, State
 from rolap.index import files
-from rolap.index.description import CODE, Field, Index
 from rolap.query.meaning import check_builtins
 from rolap.query.refusal import Refusal
+from rolap.store.indexes import CODE, Field, Index
 from rolap.store.seals import Changes, hash_of
 from rolap.store.session import Session
 

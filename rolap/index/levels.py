@@ -23,7 +23,6 @@ from rolap.aggregates.state import State
 from rolap.catalog import Column
 from rolap.index import kernels
 from rolap.index.carriers import BIGINT, Flags, carrier_for, inbound, narrow, outbound, raw, whole
-from rolap.index.description import CODE, Field
 from rolap.index.encoding import group_exactly
 from rolap.index.numbering import numbering_of
 from rolap.ptree import Ranges
@@ -33,6 +32,7 @@ from rolap.query.joins import base_tables, group_by, star_sql, where
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Table, Term, attributes_of
 from rolap.quoting import quote
+from rolap.store.indexes import CODE, Field
 from rolap.store.session import Session
 
 ENTRY = quote("rolap entry")

@@ -18,7 +18,6 @@ from rolap.index.bounds import constants_of
 from rolap.index.carriers import BIGINT, DIGITS, can_travel, carrier_for, carrier_of, inbound
 from rolap.index.cost import Rival
 from rolap.index.current import Current
-from rolap.index.description import Field
 from rolap.index.encoding import group_exactly
 from rolap.index.formulas import Formula, formula_of, stored
 from rolap.index.join import Arm, StarJoin
@@ -34,6 +33,7 @@ from rolap.query.refusal import Refusal
 from rolap.query.shape import shape_of
 from rolap.query.star import Attribute, Call, StarQuery, Table, Term, attributes_of
 from rolap.quoting import quote
+from rolap.store.indexes import Field
 
 _EVERY_ROW = Measure("count", Formula(lambda _: 1, frozenset(), (1, 1)), BIGINT)
 

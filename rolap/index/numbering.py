@@ -9,11 +9,11 @@ from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
 from rolap.index import kernels
 from rolap.index.carriers import WHOLE_NUMBERS, narrow
-from rolap.index.description import CODE, Field
 from rolap.index.encoding import BATCH_ROWS
 from rolap.index.memory import keep
 from rolap.query.star import Attribute, Table
 from rolap.quoting import quote
+from rolap.store.indexes import CODE, Field
 from rolap.store.session import Session
 
 _MOST_PLACES_PER_MEMBER, _FEW_PLACES = 4, 2**17

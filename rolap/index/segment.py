@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rolap.index import files
-from rolap.index.description import Field, Index, Part
 from rolap.index.encoding import BATCH_ROWS, Codes
 from rolap.ptree import BitSlices, PTree, Ranges, peano_order, simple_order
 from rolap.ptree.bits import FAN_OUT, Integers, Rows, Words
 from rolap.ptree.tree import count_nodes, row_batches
+from rolap.store.indexes import Field, Index, Part
 
 _ORDERS = {"peano": peano_order, "sorted": simple_order}
 ARRAYS = ("packed", "bounds", "nodes", "leaves")

@@ -8,13 +8,13 @@ from rolap.catalog import Column
 from rolap.cubes import CubeStar
 from rolap.errors import ModelError
 from rolap.index import files
-from rolap.index.description import Index, Order, erase_index, read_indexes, write_index
 from rolap.index.freshness import pending_changes
 from rolap.model import Level
 from rolap.progress import Progress
 from rolap.query.meaning import check_builtins
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute
+from rolap.store.indexes import Index, Order, erase_index, read_indexes, write_index
 from rolap.store.session import Session
 
 Rankings = dict[tuple[Column, ...], list[Attribute]]

@@ -6,11 +6,11 @@ import numpy as np
 
 from rolap.aggregates.state import Damage, State
 from rolap.index.current import current_of, row_hashes
-from rolap.index.description import Index
 from rolap.index.encoding import Codes, encode
 from rolap.index.freshness import hash_of_members
 from rolap.index.segment import ARRAYS
 from rolap.ptree import BitSlices
+from rolap.store.indexes import Index
 
 
 def verify_index(index: Index, state: State) -> None:

@@ -20,13 +20,13 @@ from rolap.aggregates.state import State, is_risky
 from rolap.catalog import TableName
 from rolap.errors import MaterializeError, is_interrupt
 from rolap.index import upkeep
-from rolap.index.description import Index, Order, erase_index, subject_of, write_index
 from rolap.progress import Progress, silent
 from rolap.query.binder import Binder
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal
 from rolap.store import schema
 from rolap.store.database import Effects
+from rolap.store.indexes import Index, Order, erase_index, subject_of, write_index
 from rolap.store.seals import Use, reseal
 from rolap.store.session import Session
 
