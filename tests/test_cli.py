@@ -10,7 +10,6 @@ import tomllib
 from pathlib import Path
 from shutil import copy
 
-import click
 import duckdb
 import pytest
 from click.testing import CliRunner
@@ -18,7 +17,6 @@ from click.testing import CliRunner
 import rolap
 from rolap.cli import grocery, main
 
-DOCS = Path(__file__).parents[1] / "docs"
 ROLAP = [sys.executable, "-m", "rolap"]
 BY_REGION = "SELECT region, sum(sales_amt) FROM sales JOIN market USING (market_id) GROUP BY region ORDER BY 1"
 
@@ -165,15 +163,3 @@ def test_a_query_imports_nothing_heavy(db):
     command = [sys.executable, "-X", "importtime", "-m", "rolap", "shell", db, "-c", BY_REGION]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not re.findall(r"\| +(numpy|numba|pyarrow|pandas|rich|prompt_toolkit|matplotlib)$", imported, re.MULTILINE)
-
-
-@pytest.mark.parametrize("name", main.list_commands(click.Context(main)))
-def test_every_command_and_option_is_documented(name):
-    page = (DOCS / "cli.md").read_text()
-    section = re.search(rf"^## rolap {name}\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
-    assert section, f"docs/cli.md has no section for {name}"
-    text = page[: page.index("\n## rolap ")] + section[1]
-    options = [
-        o for p in main.get_command(click.Context(main), name).params if isinstance(p, click.Option) for o in p.opts
-    ]
-    assert [option for option in options if not re.search(rf"(?<![\w-]){option}(?![\w-])", text)] == []

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import rolap
+from docs import generate
 from rolap.cli import grocery
 from tests.oracle import Twin, from_aggregates
 from tests.sqltext import statements
@@ -50,6 +51,10 @@ def test_a_pages_examples_run_in_order(page, demo, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_pages_are_current():
+    assert [path.name for path, text in generate.pages().items() if path.read_text() != text] == []
 
 
 def test_the_walk_throughs_come_from_an_aggregate():

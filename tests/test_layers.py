@@ -42,6 +42,4 @@ def test_no_part_imports_a_higher_one():
     parts = {file: file.relative_to(root).parts[0].removesuffix(".py") for file in root.rglob("*.py")}
     edges = {(part, other) for file, part in parts.items() for other in imported(ast.parse(file.read_text()))}
     assert {(part, other) for part, other in edges if LEVELS[other] > LEVELS[part]} == set()
-    assert {(part, other) for part, other in edges if part < other and (other, part) in edges} <= {
-        ("catalog", "parquet")
-    }
+    assert {(part, other) for part, other in edges if part < other and (other, part) in edges} <= ENTWINED

@@ -16,7 +16,12 @@ _spark_option = click.option("--spark", metavar="URL", help="Scan Parquet facts 
 def define(path: Path, wait: float, model: Path | None) -> None:
     """Store a model, from a file or inferred.
 
-    An inferred model is printed as TOML, to save, edit and define again.
+    An inferred model is printed as TOML, to save, edit and define again. Orphans, duplicate keys and broken
+    hierarchies in the data are reported on stderr.
+
+    \b
+      rolap define shop.duckdb > model.toml
+      rolap define shop.duckdb model.toml
     """
     with open_warehouse(path, wait) as db:
         report = db.define(model)
@@ -28,7 +33,9 @@ def define(path: Path, wait: float, model: Path | None) -> None:
 @click.command()
 @warehouse_argument
 @click.argument("cube", required=False)
-@click.option("--by", multiple=True, callback=comma_list, metavar="LEVEL,...", help="Build one aggregate, by these.")
+@click.option(
+    "--by", multiple=True, callback=comma_list, metavar="LEVEL,...", help="Build one, by these and their ancestors."
+)
 @click.option(
     "--measures",
     multiple=True,
@@ -40,12 +47,18 @@ def define(path: Path, wait: float, model: Path | None) -> None:
 @click.option("--workload", metavar="FILE|history", help="Fit the queries in a SQL file, or those asked so far.")
 @click.option("--budget", metavar="SHARE|ROWS", help="The most rows to store.  [default: 10% of the fact rows]")
 @click.option("--full", is_flag=True, help="Build every cuboid, of the levels in --by or of the whole cube.")
-@click.option("--dry-run", is_flag=True, help="Print the choice and build nothing.")
+@click.option("--dry-run", is_flag=True, help="Open DB read-only, and print the choice with its sizes.")
 @_spark_option
 def materialize(path: Path, wait: float, cube: str | None, **options: Any) -> None:
     """Build aggregates, named or chosen for you.
 
-    Without --by, rolap chooses those that help most within the budget.
+    It works on one cube or, with none named, on all. Without --by, rolap chooses the aggregates that help most within
+    the budget. If there is no model, it infers one.
+
+    \b
+      rolap materialize grocery.duckdb
+      rolap materialize grocery.duckdb sales --by market.state,time.month --name state_month
+      rolap materialize grocery.duckdb --workload history --budget 25% --dry-run
     """
     with open_warehouse(path, wait, read_only=options["dry_run"]) as db, progress_bar() as progress:
         report = db.materialize(cube, progress=progress, **options)
@@ -58,9 +71,10 @@ def materialize(path: Path, wait: float, cube: str | None, **options: Any) -> No
 @click.option("--rebuild", is_flag=True, help="Compute everything again from the base tables.")
 @_spark_option
 def refresh(path: Path, wait: float, names: tuple[str, ...], rebuild: bool, spark: str | None) -> None:
-    """Bring aggregates up to date.
+    """Bring aggregates and indexes up to date.
 
-    Exits with 1 if one can't be rebuilt.
+    Folds pending changes into the aggregates named, or all, and rebuilds the stale ones. Answers are right without
+    it; it keeps them fast. Exits with 1 if one can't be rebuilt, for instance because its table is gone.
     """
     with open_warehouse(path, wait) as db, progress_bar() as progress:
         report = db.refresh(*names, rebuild=rebuild, spark=spark, progress=progress)
@@ -72,7 +86,7 @@ def refresh(path: Path, wait: float, names: tuple[str, ...], rebuild: bool, spar
 def verify(path: Path, wait: float) -> None:
     """Compare what is derived with the base tables.
 
-    Opens DB read-only. Exits with 1 on any difference.
+    Opens DB read-only. Exits with 1 on any difference, which `rolap refresh --rebuild` repairs.
     """
     with open_warehouse(path, wait, read_only=True) as db, progress_bar() as progress:
         report = db.verify(progress)

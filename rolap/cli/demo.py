@@ -31,12 +31,19 @@ _RUNS = 5
 
 @click.command()
 @click.argument("path", metavar="[DB]", default="grocery.duckdb", type=click.Path(path_type=Path))
-@click.option("--rows", type=click.IntRange(min=1), default=2_000_000, show_default=True, help="Rows of sales.")
+@click.option(
+    "--rows",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=2_000_000,
+    show_default=True,
+    help="Rows of sales.",
+)
 def demo(path: Path, rows: int) -> None:
     """Make a sample warehouse, and try it.
 
     Generates a grocery chain's sales in DB (grocery.duckdb), builds aggregates, times a CUBE with and without them,
-    and opens the shell if there is a terminal. It never overwrites a file.
+    and opens the shell if there is a terminal. It never overwrites a file, and an interrupted run leaves none.
     """
     path = path.expanduser()
     _require_new(path)

@@ -29,7 +29,13 @@ def _delimiter(context: click.Context, option: click.Parameter, value: str | Non
 @click.command()
 @warehouse_argument
 @click.argument("names", metavar="[TABLE] FILE...", nargs=-1, required=True)
-@click.option("--mode", type=click.Choice(["append", "replace", "upsert"]), default="append", show_default=True)
+@click.option(
+    "--mode",
+    type=click.Choice(["append", "replace", "upsert"]),
+    default="append",
+    help="What becomes of the table's rows.",
+    show_default=True,
+)
 @click.option("--key", metavar="COLUMN,...", multiple=True, callback=_names, help="What an upsert matches rows by.")
 @click.option("--replace-where", metavar="SQL", help="First delete the rows that meet this condition.")
 @click.option("--force", is_flag=True, help="Load it even if that may repeat or lose rows.")

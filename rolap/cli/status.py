@@ -19,7 +19,8 @@ from rolap.reports import AggregateStatus, CubeStatus, IndexStatus, Miss, Status
 def status(path: Path, wait: float, mode: str) -> None:
     """Show cubes, aggregates and missed queries.
 
-    Opens DB read-only.
+    Gives the levels, rows, size, freshness and use of each aggregate and index, and the costliest queries that the
+    base tables answered. Opens DB read-only.
     """
     with open_warehouse(path, wait, read_only=True) as db:
         report = db.status()

@@ -34,6 +34,11 @@ def shell(
     """Run SQL at a prompt, or from -c, -f or stdin.
 
     DB is created if there is none; :memory: keeps nothing. Without a prompt, the first error stops the run.
+    -c and -f may be repeated. A file is UTF-8, and - is stdin.
+
+    \b
+      rolap shell grocery.duckdb -c "SELECT count(*) FROM sales" --format csv
+      rolap shell grocery.duckdb -f sql/07_cube.sql
     """
     for stream, encoding in (sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():

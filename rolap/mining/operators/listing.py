@@ -12,16 +12,6 @@ def rolap_functions() -> pa.Table:
 
     The kind is 'table' or 'scalar'.
     """
-    functions = [(name, found.signature, found.manual, "table") for name, found in operators().items()]
-    functions += [(name, found.signature, found.summary, "scalar") for name, found in SCALARS.items()]
-    rows = [
-        {
-            "name": name,
-            "signature": signature,
-            "summary": " ".join(manual.partition("\n\n")[0].split()),
-            "description": manual,
-            "kind": kind,
-        }
-        for name, signature, manual, kind in sorted(functions)
-    ]
-    return pa.Table.from_pylist(rows)
+    rows = [(name, found.signature, found.summary, found.manual, "table") for name, found in operators().items()]
+    rows += [(name, found.signature, found.summary, found.summary, "scalar") for name, found in SCALARS.items()]
+    return pa.table(list(zip(*sorted(rows), strict=True)), ["name", "signature", "summary", "description", "kind"])
