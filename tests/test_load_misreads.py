@@ -7,10 +7,12 @@ from pathlib import Path
 
 import openpyxl
 import pandas
+import pyarrow
 import pytest
 
 import rolap
 from rolap import Warehouse
+from rolap.ingest import plain
 
 
 @pytest.fixture
@@ -122,6 +124,43 @@ def test_a_stray_row_is_found_anywhere(db: Warehouse, stray: str, reason: str, i
     assert db.load("t", io.StringIO(f"shop,item,amount\n{rows}{stray}\n{rows}"), rejects="bad").rows == 600
 
 
+@pytest.mark.parametrize("options", [{"footer": 1}, {"set": {"x": "1", "y": "2", "z": "3"}}])
+def test_no_option_lets_a_subtotal_slip_in(db: Warehouse, options: dict[str, object]) -> None:
+    rows = "North,milk,5\n" * 300
+    with pytest.raises(rolap.LoadError, match="line 302: it looks like a row of totals"):
+        db.load("t", io.StringIO(f"shop,item,amount\n{rows}North Total,,1500\n{rows}"), **options)
+
+
+def test_a_footer_can_be_left_out_and_other_totals_kept(db: Warehouse) -> None:
+    assert db.load("t", io.StringIO("firm,n\nTotal,1\nShell,2\nTotal,3\n"), footer=1, force=True).rows == 2
+
+
+@pytest.mark.parametrize("least_bytes", [0, plain.LEAST_BYTES])
+def test_a_name_is_no_total_for_a_blank_that_many_rows_have(db: Warehouse, monkeypatch, least_bytes: int) -> None:
+    monkeypatch.setattr(plain, "LEAST_BYTES", least_bytes)
+    text = "item,size,price,discount\n" + "Crest,1,3.50,\nElmex,2,4.50,1\nColgate Total,1,3.99,\n" * 100
+    assert db.load("t", io.StringIO(text)).rows == 300
+    with pytest.raises(rolap.LoadError, match="line 302: it looks like a row of totals"):
+        db.load("u", io.StringIO(text + "Paste Total,,1199,100\n" + "Crest,1,3.50,\n" * 9))
+
+
+def test_a_repeated_header_may_have_a_byte_order_mark(db: Warehouse) -> None:
+    with pytest.raises(rolap.LoadError, match="line 302: it repeats the header"):
+        db.load("t", io.StringIO(("\ufeffshop,item\n" + "North,milk\n" * 300) * 2))
+
+
+def test_a_list_of_short_floats_fits_decimals(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t (sizes DECIMAL(9, 2)[])")
+    db.load("t", pyarrow.table({"sizes": pyarrow.array([[0.1]], pyarrow.list_(pyarrow.float32()))}))
+    assert db.sql("SELECT sizes::TEXT FROM t").fetchall() == [("[0.10]",)]
+
+
+def test_a_computed_time_takes_the_local_clock(db: Warehouse) -> None:
+    db.sql("CREATE TABLE t (id INT, loaded TIMESTAMP); SET TimeZone = 'Asia/Tokyo'")
+    db.load("t", io.StringIO("id\n1\n"), set={"loaded": "TIMESTAMPTZ '2026-03-01 12:00:00Z'"})
+    assert db.sql("SELECT loaded::TEXT FROM t").fetchall() == [("2026-03-01 21:00:00",)]
+
+
 def test_a_list_is_not_rounded_to_fit(db: Warehouse) -> None:
     db.sql("CREATE TABLE t (sizes INT[])")
     for source in (pandas.DataFrame({"sizes": [[1.5]]}), io.StringIO("sizes\n[1.5]\n")):
@@ -145,3 +184,4 @@ def test_a_mistyped_ignore_does_not_let_the_column_in(db: Warehouse) -> None:
     with pytest.raises(rolap.LoadError, match="Did you mean 'password'"):
         db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["pasword"])
     assert db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["password", "passwords", "other"]).rows == 1
+    assert db.load("u", io.StringIO("address1\nx\n"), ignore=["address2"], rename={"address1": "address"}).rows == 1

@@ -19,6 +19,8 @@ from rolap.quoting import literal, quote
 
 _Tallies = Mapping[Field, Sequence[Tally]]
 
+_BOM = "\ufeff"
+
 
 @dataclass(frozen=True)
 class Check:
@@ -191,13 +193,16 @@ def _batch(
 
 def _strays(match: Match, options: Options) -> list[Check]:
     """The rows that a grid's layout is checked for at its top, wherever they are."""
-    typed = {field.sql for field in match.fields.values() if field.origin is Origin.TYPED and field.type != "VARCHAR"}
-    cells, checks = match.feed.fields, []
-    if options.footer is None and len(cells) > max(1, len(typed)):
-        is_total = total_sql([cell.sql for cell in cells], typed)
-        checks.append(Check(is_total, literal("it looks like a row of totals; --footer 0 loads such rows")))
+    cells, checks = {cell.sql: cell.name for cell in match.feed.fields}, []
+    typed = {field.sql for field in match.fields.values() if field.sql in cells and field.type != "VARCHAR"}
+    # Leaving out the grand total says nothing of the subtotals above it.
+    cure, takes_totals = ("--force", options.force) if options.footer else ("--footer 0", options.footer == 0)
+    if not takes_totals and len(cells) > max(1, len(typed)):
+        is_total = total_sql(list(cells), typed, match.feed.seldom_blank)
+        checks.append(Check(is_total, literal(f"it looks like a row of totals; {cure} loads such rows")))
     if options.header is None and not typed and len(cells) > 1:
-        is_header = " AND ".join(f"{cell.sql} = {literal(cell.name)}" for cell in cells)
+        # Files that were joined end to end may each have brought a byte order mark.
+        is_header = " AND ".join(f"{cell} IN ({literal(name)}, {literal(_BOM + name)})" for cell, name in cells.items())
         checks.append(Check(is_header, literal("it repeats the header; with --header, such rows are loaded")))
     return checks
 

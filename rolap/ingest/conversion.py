@@ -52,7 +52,11 @@ def convert(field: Field, kind: str, spelling: Spelling, is_guess: bool) -> str:
     if field.type != "VARCHAR":
         if is_number(field.type) and is_date(kind):  # 20260131
             return _date(f"{value}::VARCHAR", kind, spelling, is_guess)
-        return _cast(value, field.type, kind)
+        cast = _cast(value, field.type, kind)
+        # Dropping a zone reads the clock of this machine's. That is meant only by a --set expression, such as now().
+        if field.type == "TIMESTAMP WITH TIME ZONE" and is_date(kind) and "ZONE" not in kind and not field.failed:
+            return f"CASE WHEN {value}::TIMESTAMP = {value} AT TIME ZONE 'UTC' THEN {cast} END"
+        return cast
     if kind == "VARCHAR":
         return cleaned(value) if field.origin in (Origin.CELL, Origin.NUMBER) else value
     if is_number(kind):
@@ -77,10 +81,8 @@ def _cast(value: str, source: str, kind: str) -> str:
     if source == "DOUBLE" and places(kind) is not None:
         return f"CASE WHEN {_is_close(cast, value)} THEN {cast} END"
     if (item := kind.partition("[")[0]) != kind and places(item) is not None:  # [1.5] is no list of integers
-        floats = kind.replace(item, "DOUBLE")
-        return f"CASE WHEN TRY_CAST({cast} AS {floats}) = TRY_CAST({value} AS {floats}) THEN {cast} END"
-    if is_date(kind) and "ZONE" in source and "ZONE" not in kind:  # the cast reads the clock of this machine's zone
-        cast = f"CASE WHEN {value}::TIMESTAMP = {value} AT TIME ZONE 'UTC' THEN {cast} END"
+        before, after = (f"TRY_CAST({side}::VARCHAR AS {kind.replace(item, 'DOUBLE')})" for side in (value, cast))
+        return f"CASE WHEN {before} = {after} THEN {cast} END"
     if (is_number(source) and (places(kind) is not None or kind == "BOOLEAN")) or (is_date(source) and is_date(kind)):
         return f"CASE WHEN TRY_CAST({cast} AS {source}) = {value} THEN {cast} END"
     return cast

@@ -20,7 +20,7 @@ from rolap.errors import LoadError
 from rolap.ingest import plain
 from rolap.ingest.blocks import count_lines
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
-from rolap.ingest.layout import HEAD, TAIL, Layout, Row, check_totals, find_layout
+from rolap.ingest.layout import HEAD, TAIL, Layout, Row, check_totals, find_layout, seldom_blank
 from rolap.ingest.options import Options
 from rolap.quoting import literal
 
@@ -99,7 +99,8 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
         check_totals(name, "line", filled, file.last_rows()[: len(filled)])
     # Where commas separate fields, a point is the decimal mark. Semicolons suggest, but don't prove, a comma.
     mark = "." if file.delimiter == "," else None
-    feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True)
+    needed = tuple(slot(at) for at in seldom_blank(body) if at < len(layout.names))
+    feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True, seldom_blank=needed)
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)

@@ -62,6 +62,7 @@ class Feed:
     read_typed: Callable[[Mapping[str, tuple[str, str]]], tuple[str, Collection[str]] | None] | None = None
     part: str = ""  # the sheet or the partition, which the bytes alone don't tell
     is_grid: bool = False  # of cells, among whose rows may be totals and headers
+    seldom_blank: tuple[str, ...] = ()  # those of a grid's cells that a row of totals gives itself away by leaving out
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import partial
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from rolap.errors import LoadError
@@ -25,6 +26,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _TOTAL_OF = re.compile(r"(grand |sub-? ?)?totals?\b.*|.+ ((sub-?)?total|ergebnis)", re.IGNORECASE)
+_SELDOM = 0.1
 _IN_TOTALS = ("ota", "OTA", "Sum", "SUM", "rgebnis", "Gesamt", "того", "合")
 
 
@@ -84,24 +86,33 @@ def check_totals(source: str, unit: str, top: Sequence[Row], last: Sequence[Row]
     `top` are the first rows of data, and `last` the last few that aren't blank, the very last first.
     """
     is_labelled = all(row.cells[0].strip() for row in top[:-1] if row.filled)
+    is_total = partial(_is_total, seldom_blank(top))
     for count, row in enumerate(last, 1):
-        if _is_total(row) or (count == 1 < len(top) and is_labelled and _is_bare_total(row)):
+        if is_total(row) or (count == 1 < len(top) and is_labelled and _is_bare_total(row)):
             raise LoadError(
                 f"{source} has what looks like a row of totals at its end: {shown(', '.join(row.filled))}. "
                 f"Give --footer {count} to leave it out, or --footer 0 to load it."
             )
-    for row in filter(_is_total, top):
+    for row in filter(is_total, top):
         raise LoadError(
             f"{source}, {unit} {row.line} looks like a row of totals: {shown(', '.join(row.filled))}. "
             "Remove such rows, or give --footer 0 to load them."
         )
 
 
-def total_sql(cells: Sequence[str], typed: Collection[str]) -> str:
+def seldom_blank(top: Sequence[Row]) -> list[int]:
+    """The columns that ordinary rows fill. "North Total" leaves one of them blank, and "Colgate Total" does not."""
+    rows = [row.cells for row in top[:HEAD] if row.filled[1:] and not _TOTAL_OF.fullmatch(row.filled[0])]
+    blanks = (sum(not cell.strip() for cell in column) for column in zip_longest(*rows, fillvalue=""))
+    return [at for at, count in enumerate(blanks) if count <= _SELDOM * len(rows)]
+
+
+def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[str]) -> str:
     """`_is_total` as SQL, for all the rows in between. The cells that are `typed` hold numbers or dates."""
+    has_gap = " OR ".join(f"trim(concat({cell})) = ''" for cell in needed) or "false"
     texts = f"list_filter([{', '.join(f'{cell}::VARCHAR' for cell in cells)}], lambda cell: trim(cell) <> '')"
     label = f"trim({texts}[1])"
-    is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND len({texts}) < {len(cells)})"
+    is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND ({has_gap}))"
     are_values = f"list_bool_and([regexp_matches(trim(cell), {literal('^' + _VALUE.pattern)}) FOR cell IN {texts}[2:]])"
     # Looking for a few letters in the first text is nearly free, and spares almost every row the rest.
     first = "coalesce(" + ", ".join(f"nullif({cell}, '')" for cell in cells if cell not in typed) + ")"
@@ -113,9 +124,10 @@ def _matches(text: str, pattern: re.Pattern[str]) -> str:
     return f"regexp_full_match({text}, {literal(pattern.pattern)}, 'i')"
 
 
-def _is_total(row: Row) -> bool:
+def _is_total(needed: Collection[int], row: Row) -> bool:
     label, *rest = row.filled or [""]
-    is_label = _TOTAL.fullmatch(label) or (_TOTAL_OF.fullmatch(label) and len(row.filled) < len(row.cells))
+    gaps = (at for at, cell in enumerate(row.cells) if not cell.strip())
+    is_label = _TOTAL.fullmatch(label) or (_TOTAL_OF.fullmatch(label) and any(at in needed for at in gaps))
     return bool(is_label and rest and all(map(_VALUE.match, rest)))
 
 

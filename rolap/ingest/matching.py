@@ -39,7 +39,8 @@ def match_feeds(
     present = set(map(name_key, names))
     _check_names("--rename", [old for old, new in options.rename.items() if name_key(new) not in present], names)
     absent = [name for name in options.ignore if not find_name(name, names)]
-    _check_ignored(absent, [name for name in names if not find_name(name, [*options.ignore, *columns])])
+    accounted_for = [*options.ignore, *options.rename, *options.types, *columns]
+    _check_ignored(absent, [name for name in names if not find_name(name, accounted_for)])
     matches: list[Match] = []
     for feed in feeds:
         feed, fields = _reshape(feed, options, connection)
