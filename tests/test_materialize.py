@@ -108,6 +108,17 @@ def test_a_cube_that_is_sure_to_be_small_needs_no_sample(shop, monkeypatch):
     assert len(shop.db.materialize(by=["market.region", "time.year", "customer.segment"], full=True).aggregates) == 8
 
 
+def test_a_full_cube_does_not_rely_on_duckdbs_statistics(twin: Twin, tmp_path) -> None:
+    (tmp_path / "model.toml").write_text('dimensions.d.key = "k"\ncubes.f.joins.d = "k"')
+    twin.run("CREATE TABLE d AS SELECT 1 AS k; CREATE TABLE f AS SELECT 1 AS k, 1 AS a, i FROM range(5000) AS r(i)")
+    twin.run("UPDATE f SET a = i")
+    twin.db.define(tmp_path / "model.toml")
+    with pytest.raises(rolap.MaterializeError, match="about 5,001 rows"):
+        twin.db.materialize(by=["a"], full=True, budget=100)
+    twin.db.sql("SET disabled_optimizers = 'statistics_propagation'")
+    assert len(twin.db.materialize(by=["a"], full=True).aggregates) == 2
+
+
 def test_the_advisor_keeps_to_its_budget_and_to_its_choice(shop):
     planned = shop.db.materialize(dry_run=True)
     assert stored(shop.db) == {}

@@ -110,7 +110,7 @@ class Advisor:
         nodes = _distinct(map(self._lattice.with_ancestors, picks))
         limit = max(_FULL_CUBE_ROWS, _FULL_CUBE_SHARE * self._fact_rows) if budget is None else budget
         sample: Sample | Ceiling = Ceiling(self._state.session, self._star.fact)
-        if needs_sizes or sum(map(sample.groups, nodes)) > min(limit, _SCAFFOLD_SHARE * self._fact_rows):
+        if needs_sizes or budget is not None or sum(map(sample.groups, nodes)) > _SCAFFOLD_SHARE * self._fact_rows:
             sample = self._sample(nodes)  # which reads all the facts, and is not worth that for a cube that is small
         proposals = [Proposal(self._star.query(node, self._calls), sample.groups(node)) for node in nodes]
         total = sum(proposal.rows for proposal in proposals)

@@ -73,7 +73,10 @@ class Sample:
 
 
 class Ceiling:
-    """All combinations of each dimension's members, and of the values that DuckDB has noted for each fact column."""
+    """All combinations of each dimension's members, and of the values that DuckDB has noted for each fact column.
+
+    DuckDB's notes miss the values that an UPDATE brings, so this is not to be relied on for a user's budget.
+    """
 
     def __init__(self, session: Session, fact: Table) -> None:
         self._session, self._tables = session, base_tables(session.catalog)
@@ -94,8 +97,8 @@ class Ceiling:
             return int(self._session.value(f"SELECT count(*) + 1 FROM ({members})"))  # and one for orphans
         (column,) = attributes
         facts = star_sql([column.table], attributes, self._tables)
-        noted = self._session.rows(f"SELECT stats({column.sql}) FROM {facts} LIMIT 1")
-        return int((noted and noted[0][0].get("approx_unique")) or self._population) + 1
+        noted = self._session.value(f"SELECT (SELECT stats({column.sql}) FROM {facts} LIMIT 1)") or {}
+        return int(noted.get("approx_unique") or self._population) + 1
 
 
 def _by_dimension(keys: Iterable[Term]) -> Iterable[list[Term]]:
