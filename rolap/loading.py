@@ -130,7 +130,8 @@ def _refresh(executor: Executor, table: TableName, progress: Progress) -> list[s
         state, aggregates, indexes, False, lambda step, done: progress(step, 0.9 + done / 10)
     )
     done = [*report.merged, *report.rebuilt]
-    notes = [f"Brought {', '.join(done)} up to date."] if done else []
+    named = ", ".join(done) if len(done) <= 3 else f"{done[0]} and {len(done) - 1:,} more"
+    notes = [f"Brought {named} up to date."] if done else []
     return notes + [f"{name} is stale and answers nothing: {reason}." for name, reason in report.failed.items()]
 
 

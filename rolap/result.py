@@ -13,7 +13,8 @@ from duckdb.sqltypes import DuckDBPyType
 from rolap.explore.charts import MOST_POINTS, ROW_KINDS, Chart, ChartError, Drawable, File, Kind, plot_rows
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
-from rolap.tokens import QUERY_STARTS, Token, find, row_changes
+from rolap.quoting import fold
+from rolap.tokens import QUERY_STARTS, Token, find, row_changes, tokenize
 
 if TYPE_CHECKING:
     import pandas
@@ -170,9 +171,16 @@ class Result(Drawable):
 
 def returns_rows(tokens: Sequence[Token], result: Result) -> bool:
     """Whether a statement's result is rows that were asked for, and not DuckDB's count or note of success."""
-    if is_query(tokens) or find(tokens, "returning") is not None:
+    if _asks_for_rows(tokens):
         return True
+    if tokens[0].word == "execute" and result.columns == ["Count"]:  # a query may call its column so too
+        prepared = result._warehouse.sql("SELECT name, statement FROM duckdb_prepared_statements()").fetchall()
+        return any(_asks_for_rows(tokenize(sql)) for name, sql in prepared if fold(name) == tokens[1].name)
     return result.columns not in ([], ["Count"], ["Success"])
+
+
+def _asks_for_rows(tokens: Sequence[Token]) -> bool:
+    return is_query(tokens) or find(tokens, "returning") is not None
 
 
 def is_query(tokens: Sequence[Token]) -> bool:

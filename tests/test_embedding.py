@@ -102,3 +102,10 @@ def test_notebooks_get_a_short_escaped_table(db):
 
 def test_the_package_is_typed():
     assert (files("rolap") / "py.typed").is_file()
+
+
+def test_a_prepared_query_may_call_its_column_count():
+    with rolap.connect() as db:
+        db.sql("CREATE TABLE t (x INT); PREPARE Q AS SELECT 7 AS Count; PREPARE w AS INSERT INTO t VALUES (1)")
+        assert db.execute("EXECUTE q").fetchall() == [(7,)]
+        assert db.execute("EXECUTE w").description is None
