@@ -84,7 +84,7 @@ class Advisor:
         selection.serve(weights[0] + weights[1])
 
         costs = selection.costs_with(selection.chosen)
-        proposals = []
+        proposals: list[Proposal] = []
         for at in selection.chosen:
             served = [question for question, cost in zip(questions, selection.costs[at], strict=True) if cost < np.inf]
             best = [

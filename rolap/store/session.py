@@ -98,11 +98,11 @@ class Session:
     @contextmanager
     def pinning_files(self) -> Iterator[None]:
         """Read Parquet views on the files that they have at first sight, so that one that comes meanwhile is new."""
-        self._pinned = pinned = {}
+        self._pinned = {}
         self._forget_files()
         try:
             yield
-            if not all(listing.is_intact() for listing in pinned.values()):
+            if not all(listing.is_intact() for listing in self._pinned.values()):
                 raise MaterializeError("A Parquet file was rewritten or removed while it was being read. Try again.")
         finally:
             self._pinned = None

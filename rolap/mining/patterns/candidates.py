@@ -96,7 +96,8 @@ def stratified(labels: np.ndarray, most: int) -> np.ndarray:
     quota = ((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max()
     # Evenly spaced, not the first few: a shuffle by values leaves equal rows side by side.
     parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, quota), strict=True)
-    return order[np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])]
+    places: np.ndarray = np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])
+    return order[places]
 
 
 def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
