@@ -147,6 +147,11 @@ def test_baskets_of_several_columns_and_nulls(db):
     assert itemsets(db, "SELECT unnest([0.0::DOUBLE, -(0.0::DOUBLE)]) AS i") == {(0,): 2}
 
 
+def test_items_are_one_where_their_collation_says_so(db):
+    lines = "(SELECT unnest(['tea', 'Tea']) COLLATE NOCASE AS name)"
+    assert db.sql(f"FROM frequent_itemsets({lines}, item := name)").fetchall() == [(["Tea"], 2, 1)]
+
+
 def test_rows_as_baskets(db):
     data = "FROM (VALUES ('West', 1, true), ('West', 1, NULL), ('East', 1, false)) t(region, size, big)"
     expected = {("region=West",): 2, ("size=1",): 3, ("region=West", "size=1"): 2}

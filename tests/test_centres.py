@@ -104,6 +104,13 @@ def test_a_large_tables_sample_misses_neither_rare_rows_nor_repeated_ones(db):
         assert len(set(labels_of(found))) == 5
 
 
+@pytest.mark.parametrize("method", ["clara", "clarans"])
+def test_rare_rows_that_samples_miss_still_make_k_clusters(db, method):
+    table = pa.table({"x": np.append(np.zeros(20_000), [5, 9, 9])})
+    found = db.mine.kmedoids(table, k=3, method=method, sample_size=10)
+    assert np.bincount(labels_of(found)).tolist() == [20_000, 2, 1]
+
+
 def test_kmeans_is_as_good_as_scikit_learns_on_data_with_long_tails(db):
     points = np.random.default_rng(0).standard_t(2, (110_000, 3))
     ours = inertia(points, labels_of(db.mine.kmeans(table_of(points), k=8)))

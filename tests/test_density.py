@@ -11,7 +11,10 @@ from sklearn.metrics import adjusted_rand_score as agreement
 
 import rolap
 from rolap.mining.clustering import space
+from rolap.mining.clustering.cloud import Cloud
+from rolap.mining.clustering.measure import Measuring
 from rolap.mining.clustering.waiting import stoppably
+from rolap.progress import silent
 from tests.test_distances import table_of
 from tests.test_hierarchies import by_first_row, column, mixed, rows
 
@@ -162,6 +165,26 @@ def test_rows_past_the_sample_are_placed(db, blobs, monkeypatch, name):
     assert labels(db, f"{name}(blobs)") == blobs[1].tolist()
 
 
+@pytest.mark.parametrize("call", ["density_clusters(t)", "dbscan(t)", "birch(t, k := 3)", "gaussian_mixture(t)"])
+def test_defaults_suit_whole_numbers_that_repeat(db, call):
+    random = np.random.default_rng(1)
+    truth = random.integers(3, size=6000)
+    db.register("t", pa.table({"age": 20 + 25 * truth + np.rint(random.normal(0, 1.5, len(truth)))}))
+    assert agreement(truth, labels(db, call)) > 0.99
+
+
+def test_the_first_rows_learned_from_are_a_fair_sample_of_repeated_ones():
+    cloud = Cloud.of(pa.table({"x": np.arange(5000) % 5}), Measuring())
+    assert len(np.unique(space.Space.of(cloud, 0, silent).learned[:100])) == 5
+
+
+@pytest.mark.parametrize("name", ["dbscan", "optics"])
+@pytest.mark.parametrize(("unit", "options"), [(1e-30, ""), (1e6, ", p := 100")])
+def test_neighbourhoods_in_small_units_and_high_powers(db, name, unit, options):
+    db.register("t", pa.table({"x": np.append(np.arange(20), np.arange(20) + 1000) * unit}))
+    assert labels(db, f"{name}(t{options})") == [0] * 20 + [1] * 20
+
+
 def test_grid_cells_join_by_faces_only(db):
     cells = [(0, 0)] * 3 + [(1, 0)] * 2 + [(2, 1)] * 2 + [(3, 3)] + [(None, 0)] * 2
     db.register("t", pa.table(list(zip(*cells, strict=True)), ["x", "y"]))
@@ -172,7 +195,7 @@ def test_grid_cells_join_by_faces_only(db):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("dbscan((SELECT range AS x, 'a' AS y FROM range(10001)))", "categories or NULLs, dbscan takes at most 10,000"),
+        ("dbscan((SELECT range AS x, 'a' AS y FROM range(10001)))", "categories.*dbscan takes at most 10,000"),
         ("dbscan(range(40000), eps := 1e6)", "1,600 million pairs.*smaller eps"),
         ("dbscan(range(9), eps := 'inf'::DOUBLE)", "eps takes number"),
         ("optics(range(50001))", "at most 50,000 rows"),

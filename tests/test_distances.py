@@ -81,6 +81,7 @@ def test_binary_distances_are_scipys(db, ours, theirs):
         ("(0, 'a'), (3, 'b')", "metric := 'euclidean', weights := {'q': 16}", [5]),
         ("(0, 0), (3, NULL), (NULL, 4), (NULL, NULL)", "", [18**0.5, 32**0.5, None, None, None, None]),
         ("(7, 0.1), (7, 0.1), (7, 0.1)", "standardize := true", [0, 0, 0]),
+        ("(1e-200, 1e200), (3e-200, 3e200)", "standardize := true", [8**0.5]),
         ("(0, 0), (1e9, 1e9)", "p := 500", [1e9 * 2 ** (1 / 500)]),
         ("(1)", "", []),
     ],
@@ -92,6 +93,11 @@ def test_each_type_of_variable(db, rows, options, expected):
 def test_an_enum_is_ranked_in_its_own_order(db):
     db.sql("CREATE TYPE level AS ENUM ('low', 'mid', 'high')")
     assert between(db, "('low'::level), ('high'::level), ('mid'::level)", "ordinal := [p]") == [1, 0.5, 0.5]
+
+
+def test_given_levels_match_by_the_columns_collation(db):
+    sizes = "(SELECT unnest(['s', 'L']) COLLATE NOCASE AS size)"
+    assert db.sql(f"FROM distances({sizes}, ordinal := {{size: ['S', 'M', 'L']}})").fetchall() == [(1, 2, 1)]
 
 
 def test_the_students_ages_by_mean_absolute_deviation(db):
@@ -148,7 +154,8 @@ def test_pairs_go_by_their_ids_whatever_the_order_of_the_rows(db):
         ("t, features := [x], weights := {'c': 2}", "not among the features"),
         ("t, id := c", "a different plain value"),
         ("(SELECT x * 1e200 AS x FROM t)", "x holds numbers too large"),
-        ("(SELECT x * 1e200 AS x FROM t), standardize := true", "x holds numbers too large"),
+        ("(SELECT (x - 2) * 1e308 AS x FROM t), standardize := 'range'", "x holds numbers too large"),
+        ("(SELECT x * 1e-200 AS x FROM t)", "x holds numbers too small"),
     ],
 )
 def test_what_distances_refuses(db, arguments, message):

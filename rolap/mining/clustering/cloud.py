@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rolap.errors import MiningError
-from rolap.mining.clustering.measure import Measure, Measuring, Role
+from rolap.mining.clustering.measure import LARGEST, Measure, Measuring, Role
 from rolap.mining.dense import IS_NULL, NUMBER, Dense
 from rolap.mining.features import Encoded, Feature, shuffle
 from rolap.mining.tables import Added
@@ -16,8 +16,6 @@ from rolap.mining.threads import in_parallel
 NOISE = -1
 PLACEMENT = "rolap.mining.clustering.placement"
 """The learner of a clusterer whose models put a new row with its nearest anchor."""
-
-_LARGEST = 1e100  # sums of squares of such numbers are still finite
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,17 @@ class Cloud:
         measure = Measure.fit(data, options)
         points = np.empty((len(data), len(measure.axes)), order="F")
 
-        def fill(at: int) -> bool:
+        def fill(at: int) -> tuple[float, bool]:
             feature, column = measure.encoder.features[at], points[:, at]
             column[:] = measure.axes[at].coordinates(feature, feature.encode(data[feature.name]))
-            if max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0)) > _LARGEST:
-                raise MiningError(f"{feature.name} holds numbers too large to measure distances with. Scale it down.")
-            return bool(np.isnan(column.min(initial=0)))
+            largest = max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0))
+            return largest, bool(np.isnan(column.min(initial=0)))
 
-        has_gaps = any(list(in_parallel(fill, range(len(measure.axes)))))
+        largest, gaps = zip(*in_parallel(fill, range(len(measure.axes))), strict=True)
+        if max(largest) > LARGEST or 0 < max(largest) < 1 / LARGEST:
+            name, how = measure.encoder.names[np.argmax(largest)], "large" if max(largest) > 1 else "small"
+            raise MiningError(f"{name} holds numbers too {how} to measure distances with. Rescale it.")
+        has_gaps = any(gaps)
         cloud = Cloud(
             data, measure, points, None, has_gaps, (options.id,) if options.id else measure.encoder.identifiers
         )
@@ -86,6 +87,10 @@ class Cloud:
     def check_k(self, k: int) -> None:
         if 0 < len(self) < k:
             raise MiningError(f"k is {k:,}, which is more than the number of rows to cluster: {len(self):,}.")
+
+    def unclustered(self) -> "Clustered":
+        """What a clusterer returns if there are no points."""
+        return self.clustered(np.zeros(0, int))
 
     def clustered(
         self,

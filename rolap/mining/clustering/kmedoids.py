@@ -17,6 +17,7 @@ from rolap.mining.clustering.distance_kernels import RUN
 from rolap.mining.clustering.distances import in_pieces, nearest, pairwise, rule_and_axes, transposed
 from rolap.mining.clustering.means import total
 from rolap.mining.clustering.sampling import sample
+from rolap.mining.features import shuffle
 from rolap.mining.threads import spans
 from rolap.progress import Progress, silent
 
@@ -79,6 +80,19 @@ def clarans(cloud: Cloud, k: int, searches: int, size: int, seed: int, progress:
         if (cost := ranks[:, 1].sum()) < least:
             best, least = medoids, cost
     return best
+
+
+def assigned(cloud: Cloud, medoids: np.ndarray, k: int, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """The medoids, and each point's. If samples missed rare rows and left fewer than k, the worst served join them."""
+    labels, gaps = nearest(cloud.measure, cloud.points, cloud.points[medoids], progress)
+    used = medoids[np.flatnonzero(np.bincount(labels))]
+    if len(used) == k or not gaps.any():
+        return medoids, labels
+    while len(used) < k and gaps.any():
+        worst = np.flatnonzero(gaps == gaps.max())
+        used = np.append(used, worst[shuffle(list(cloud.points[worst].T))[0]])
+        gaps = np.minimum(gaps, pairwise(cloud.measure, cloud.points[used[-1:]], cloud.points, progress)[0])
+    return used, nearest(cloud.measure, cloud.points, cloud.points[used], progress)[0]
 
 
 class _Swaps:

@@ -16,9 +16,13 @@ import pyarrow as pa
 from rolap.errors import MiningError
 from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text
 from rolap.mining.options import Column, Within
+from rolap.mining.spreads import Spread, origin_and_unit
+from rolap.mining.tables import collated
 
 Metric = Literal["euclidean", "manhattan", "chebyshev", "minkowski", "gower", "matching", "jaccard"]
-Spread = Literal["standard_deviation", "mean_absolute_deviation", "range"]
+
+LARGEST = 1e100
+"""Sums of the cubes of coordinates up to this are finite, and those of their reciprocals are not 0."""
 
 _ORDERS = {"euclidean": 2.0, "minkowski": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 _ABSENT = {"false", "f", "no", "n", "0", "negative", "absent", "none", ""}
@@ -126,8 +130,8 @@ class Measure:
 
     @property
     def is_minkowski(self) -> bool:
-        """Whether a library would find the same distances between points that have no gaps."""
-        return self.is_numeric and not self.is_gower
+        """Whether a library would find the same distances between points that have no gaps. High powers overflow."""
+        return self.is_numeric and not self.is_gower and not 3 < self.order < math.inf
 
     def points(self, columns: Encoded) -> np.ndarray:
         parts = zip(self.axes, self.encoder.features, columns, strict=True)
@@ -157,10 +161,12 @@ def _with_given_levels(feature: Feature, data: pa.Table, options: Measuring) -> 
     except (pa.ArrowException, OverflowError) as error:
         raise MiningError(f"The levels that ordinal gives {feature.name} must be plain values.") from error
     levels = tuple(level for level in dict.fromkeys(given) if level is not None)
-    for value in Feature.of(feature.name, data[feature.name], as_category=True).categories:
-        if value not in levels:
+    known = set(collated(pa.array(levels, pa.string()), feature.collation).to_pylist())
+    held = Feature.of(feature.name, data[feature.name], as_category=True).categories
+    for value, key in zip(held, collated(pa.array(held, pa.string()), feature.collation).to_pylist(), strict=True):
+        if key not in known:
             raise MiningError(f"{feature.name} holds {value!r}, which is not among the levels that ordinal gives it.")
-    return Feature(feature.name, "category", levels)
+    return Feature(feature.name, "category", levels, feature.collation)
 
 
 def _role(feature: Feature, options: Measuring) -> Role:
@@ -181,19 +187,11 @@ def _axis(feature: Feature, column: pa.ChunkedArray, role: Role, weight: float, 
     if role == Role.ORDINAL:
         levels = np.unique(known)
         return Axis(role, weight, unit=max(len(levels) - 1, 1), levels=tuple(levels.tolist()))
-    if not len(known):
-        return Axis(role, weight)
     with np.errstate(over="ignore", invalid="ignore"):
-        if spread == "range":
-            origin, unit = known.min(), np.ptp(known)
-        else:
-            known.sort()  # so that no sum depends on the order of the rows
-            origin = known.mean()
-            unit = known.std() if spread == "standard_deviation" else abs(known - origin).mean()
-            unit *= known[0] != known[-1]  # the mean of equal numbers can be a little off
+        origin, unit = origin_and_unit(known, spread or "range")
     if not np.isfinite(unit):
-        raise MiningError(f"{feature.name} holds numbers too large to measure distances with. Scale it down.")
-    return Axis(role, weight, float(origin), float(unit) or 1)
+        raise MiningError(f"{feature.name} holds numbers too large to measure distances with. Rescale it.")
+    return Axis(role, weight, origin, unit)
 
 
 def _absent(feature: Feature, known: np.ndarray) -> tuple[float, ...]:

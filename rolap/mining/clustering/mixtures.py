@@ -46,6 +46,7 @@ def gaussian_mixture(space: Space, k: int | None, covariance: str, progress: Pro
 
     def best_count(trial: np.ndarray) -> int:
         most = min(MOST_BY_DEFAULT, len(ranked(trial.T)[1]), max(len(trial) // (2 * rows.shape[1] + 2), 1))
+        trial = _unrounded(trial, np.random.default_rng(options["random_state"]))
         return min(range(1, most + 1), key=lambda count: float(fitted(count, trial).bic(trial)))
 
     def fit() -> Any:
@@ -72,6 +73,13 @@ def predictor(model: Model) -> Predictor:
         return np.asarray(softmax(np.where(is_cluster, logs.T, -np.inf), axis=1))
 
     return placing(model, scores)
+
+
+def _unrounded(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Rounded numbers, such as ages, spread over their steps. Else BIC would give each value a Gaussian of its own."""
+    levels = [np.unique(column) for column in rows.T]
+    steps = [np.median(np.diff(values)) if len(values) > MOST_BY_DEFAULT else 0 for values in levels]
+    return np.asarray(rows + random.uniform(-0.5, 0.5, rows.shape) * steps)
 
 
 @cache

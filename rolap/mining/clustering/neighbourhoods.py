@@ -26,19 +26,20 @@ MOST_ORDERED = 50_000
 _MOST_TRIED = 30_000
 _PROBES = 2000
 _LONG = 1.6  # a factor of the radius
+_NOT_PLAIN = "With categories, NULLs, Gower's measure or p above 3,"
 _INSTEAD = "Use density_clusters or grid_clusters, or cluster_model on a sample and then predict."
 
 
 def dbscan(cloud: Cloud, eps: float | None, min_points: int | None, progress: Progress) -> Clustered:
     if not cloud.is_plain:
-        distinct = Distinct.of(cloud, MOST_MIXED, "With categories or NULLs, dbscan", _INSTEAD)
+        distinct = Distinct.of(cloud, MOST_MIXED, f"{_NOT_PLAIN} dbscan", _INSTEAD)
     elif cloud.points.shape[1] > FEW_AXES:
         distinct = Distinct.of(cloud, MOST_WIDE, f"With over {FEW_AXES} features, dbscan", _INSTEAD)
     else:
         distinct = Distinct.of(cloud, MOST_NARROW, "dbscan", _INSTEAD)
     given = _for_library(cloud, distinct.points, progress)
     min_points = min_points or _usual_min_points(len(cloud))
-    radius = eps or stoppably(lambda: _usual_eps(cloud, given, min_points), "Choosing eps", progress)
+    radius = eps or stoppably(lambda: _usual_eps(cloud, given, distinct.sizes, min_points), "Choosing eps", progress)
     if cloud.is_plain and len(distinct) ** 2 > MOST_PAIRS:
         _check_pairs(given, radius, cloud.measure.order)
     clusterer = DBSCAN(
@@ -52,7 +53,7 @@ def dbscan(cloud: Cloud, eps: float | None, min_points: int | None, progress: Pr
 
 def optics(cloud: Cloud, min_points: int | None, details: bool, progress: Progress, **options: Any) -> Clustered:
     if len(cloud) > (most := MOST_ORDERED if cloud.is_plain else MOST_MIXED):
-        which = "optics" if cloud.is_plain else "With categories or NULLs, optics"
+        which = "optics" if cloud.is_plain else f"{_NOT_PLAIN} optics"
         raise MiningError(f"{which} takes at most {most:,} rows, and there are {len(cloud):,}. Use dbscan or a sample.")
     distinct, min_points = Distinct.of(cloud, most, "optics", _INSTEAD), min_points or _smoothing_min_points(len(cloud))
     # The library counts no weights here, so equal rows go in side by side, and come out with what the first one found.
@@ -62,13 +63,17 @@ def optics(cloud: Cloud, min_points: int | None, details: bool, progress: Progre
     reach = 0.0
     if len(cloud) >= min_points:
         given = _for_library(cloud, np.repeat(distinct.points, sizes, axis=0), progress)
-        clusterer = OPTICS(min_samples=min_points, **_metric(cloud), **options)
+        # The library rounds distances to 15 decimals, so small numbers go in enlarged.
+        unit = np.ldexp(1.0, min(np.frexp(max(given.max(), -given.min()))[1], 0))
+        given /= unit
+        lengths = {name: options[name] / unit for name in ("eps", "max_eps") if name in options}
+        clusterer = OPTICS(min_samples=min_points, **_metric(cloud), **options | lengths)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that all is noise, as the result shows
             labels = stoppably(lambda: clusterer.fit_predict(given), "Ordering rows", progress)
-        reaches, positions = clusterer.reachability_, np.argsort(clusterer.ordering_)
+        reaches, positions = clusterer.reachability_ * unit, np.argsort(clusterer.ordering_)
         if clusterer.cluster_method == "xi":
             labels = _widened(labels[clusterer.ordering_], clusterer.cluster_hierarchy_)[positions]
-        reach = min(clusterer.core_distances_[labels != NOISE].max(initial=0), options["max_eps"])
+        reach = min(clusterer.core_distances_[labels != NOISE].max(initial=0) * unit, options["max_eps"])
     own = firsts[distinct.of_point]
     extra = {
         "position": cloud.by_row(positions[own]),
@@ -113,13 +118,13 @@ def _smoothing_min_points(rows: int) -> int:
     return max(_usual_min_points(rows), min(10, rows // 7))
 
 
-def _usual_eps(cloud: Cloud, points: np.ndarray, min_points: int) -> float:
+def _usual_eps(cloud: Cloud, points: np.ndarray, sizes: np.ndarray, min_points: int) -> float:
     """Start from the knee. It is too short where there is no noise, so try others around it if the points are few."""
     core, is_few = min(max(min_points, 2), len(points), 100), len(points) <= _MOST_TRIED
     if not is_few:
-        return _knee(_neighbours(cloud, points, points[:: len(points) // _PROBES], core)[0][:, -1])
+        return _knee(_reaches(*_neighbours(cloud, points, points[:: len(points) // _PROBES], core), sizes, core))
     gaps, others = _neighbours(cloud, points, points, min(core + 12, len(points)))
-    reaches, ones = gaps[:, core - 1], np.indices(gaps.shape)[0]
+    reaches, ones = _reaches(gaps, others, sizes, core), np.indices(gaps.shape)[0]
     # Two points are crowded and linked from this radius on.
     links = np.maximum(gaps, np.maximum(reaches[ones], reaches[others]))
     forest = minimum_spanning_tree(
@@ -127,7 +132,7 @@ def _usual_eps(cloud: Cloud, points: np.ndarray, min_points: int) -> float:
     ).tocoo()
     radii = ((knee := _knee(reaches)) * 2 ** (np.arange(-6, 24) / 16)).tolist()
     found = (connected(len(points), *(ends[forest.data <= radius] for ends in forest.coords)) for radius in radii)
-    runs = steady_runs(radii, [count_large(np.bincount(labels), len(points)) for labels in found])
+    runs = steady_runs(radii, [count_large(np.bincount(labels, sizes), sizes.sum()) for labels in found])
     if not runs or runs[-1][-1] < runs[0][0] * _LONG:  # it is all one cluster
         return knee * _LONG
     # Where noise bridges the clusters one by one, no count lasts, and the first that holds at all is the best.
@@ -139,6 +144,12 @@ def _neighbours(cloud: Cloud, points: np.ndarray, probes: np.ndarray, count: int
     search = NearestNeighbors(n_neighbors=count, **_metric(cloud))
     gaps, others = search.fit(points).kneighbors(probes)
     return gaps, others
+
+
+def _reaches(gaps: np.ndarray, others: np.ndarray, sizes: np.ndarray, core: int) -> np.ndarray:
+    """The radius that holds `core` rows. However many rows share a point, it goes as far as the next."""
+    places = (sizes[others].cumsum(axis=1) < core).sum(axis=1)
+    return np.asarray(gaps[np.arange(len(gaps)), np.maximum(places, min(1, core - 1))])
 
 
 def _knee(reaches: np.ndarray) -> float:

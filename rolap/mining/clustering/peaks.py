@@ -10,6 +10,7 @@ from rolap.errors import MiningError
 from rolap.mining.clustering.distances import in_pieces, transposed
 from rolap.mining.clustering.distinct import connected, ranked
 from rolap.mining.clustering.hierarchy import ROOT, Hierarchy
+from rolap.mining.clustering.measure import LARGEST
 from rolap.mining.clustering.peak_kernels import BLOCK, shift_to_means
 from rolap.mining.clustering.scales import LEAST_SHARE, count_large, lasting, steady_runs
 from rolap.progress import Progress
@@ -54,7 +55,7 @@ class Landscape:
         """`rows` are in random order."""
         min_share = LEAST_SHARE * (bandwidth is None) if min_share is None else min_share
         bandwidth = bandwidth or _usual_bandwidth(rows[:_TRIAL_ROWS], progress)
-        if abs(rows).max() > bandwidth * 1e100:
+        if abs(rows).max() > bandwidth * LARGEST:
             raise MiningError(f"A bandwidth of {bandwidth:g} is too small for numbers as large as these.")
         cells = _affordable_cells(rows, bandwidth)
         peaks, _ = _climb(cells, cells, bandwidth, progress)
@@ -132,9 +133,8 @@ def _climb(cells: Masses, starts: Masses, bandwidth: float, progress: Progress) 
             kept = _greatest(densities, met)
             climbers, densities, is_moving, goes_to = climbers[kept], densities[kept], is_moving[kept], met[goes_to]
     met = connected(len(climbers), *KDTree(climbers).query_pairs(_SAME_PEAK, output_type="ndarray").T)
-    return Masses(climbers[_greatest(densities, met)] * bandwidth, np.bincount(met[goes_to], starts.sizes)), met[
-        goes_to
-    ]
+    peaks = Masses(climbers[_greatest(densities, met)] * bandwidth, np.bincount(met[goes_to], starts.sizes))
+    return peaks, met[goes_to]
 
 
 def _step(terrain: tuple[np.ndarray, ...], climbers: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:

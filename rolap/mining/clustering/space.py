@@ -7,10 +7,11 @@ import numpy as np
 
 from rolap.mining.clustering.cloud import Cloud, Clustered, fit_vectors, vectors
 from rolap.mining.clustering.distances import in_pieces
-from rolap.mining.clustering.measure import Axis, Measure, Role
+from rolap.mining.clustering.measure import LARGEST, Axis, Measure, Role
 from rolap.mining.clustering.placement import placing, searcher
 from rolap.mining.clustering.sampling import sample
 from rolap.mining.dense import Dense
+from rolap.mining.features import shuffle
 from rolap.mining.model import Model, Predictor
 from rolap.progress import Progress
 
@@ -27,10 +28,12 @@ class Space:
 
     @staticmethod
     def of(cloud: Cloud, seed: int, progress: Progress) -> "Space":
+        random = np.random.default_rng(seed)
         if len(cloud) <= MOST_LEARNED:
-            points = cloud.shuffled(seed).points
+            # `shuffle` leaves equal points together, and the first few points must be a fair sample.
+            points = cloud.take(random.permutation(shuffle(list(cloud.points.T)))).points
         else:
-            points = cloud.take(sample(cloud.points, MOST_LEARNED, np.random.default_rng(seed), progress)).points
+            points = cloud.take(sample(cloud.points, MOST_LEARNED, random, progress)).points
         dense = fit_vectors(cloud.measure, points)
         return Space(cloud, dense, vectors(cloud.measure, dense, points[: _MOST_NUMBERS // max(len(dense.codes), 1)]))
 
@@ -74,4 +77,4 @@ def euclidean(measure: Measure, dense: Dense) -> Measure:
 
 def bounded(new: np.ndarray) -> np.ndarray:
     """New rows may hold numbers whose squares would overflow."""
-    return np.asarray(new.clip(-1e100, 1e100))
+    return np.asarray(new.clip(-LARGEST, LARGEST))

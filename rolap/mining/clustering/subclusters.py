@@ -6,6 +6,7 @@ from sklearn.cluster import Birch
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
+from rolap.mining.clustering.distinct import ranked
 from rolap.mining.clustering.linking import agglomerate
 from rolap.mining.clustering.space import Space, euclidean
 from rolap.mining.threads import spans
@@ -13,6 +14,7 @@ from rolap.progress import Progress
 
 MOST_SUBCLUSTERS = 20_000
 _PIECE = 5000
+_TRIAL_ROWS = 100_000
 
 
 def birch(space: Space, k: int | None, threshold: float | None, branching_factor: int, progress: Progress) -> Clustered:
@@ -38,8 +40,9 @@ def birch(space: Space, k: int | None, threshold: float | None, branching_factor
 
 def _usual_threshold(rows: np.ndarray, k: int) -> float:
     """A radius that leaves some hundreds of subclusters: most of the way from a row to the nearest of a few others."""
-    few = min(max(200, 5 * k), len(rows) // 2)
-    gaps = KDTree(rows[:few]).query(rows[few : few + 1000])[0] if len(rows) > 1000 else np.zeros(0)
-    if np.count_nonzero(gaps) > len(gaps) / 2:
-        return float(0.7 * np.median(gaps))
+    distinct = rows[np.sort(ranked(rows[:_TRIAL_ROWS].T)[1])]
+    if len(distinct) > max(1000, 10 * k):
+        few = max(200, 5 * k)
+        if gap := np.median(KDTree(distinct[:few]).query(distinct[few : few + 1000])[0]):
+            return float(0.7 * gap)
     return float(1e-6 * abs(rows).max()) or 1.0  # there are so few distinct rows that each may be a subcluster

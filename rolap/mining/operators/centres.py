@@ -9,7 +9,7 @@ import pyarrow as pa
 from rolap.errors import MiningError, suggestion
 from rolap.mining.clustering.centre_table import of_bytes
 from rolap.mining.clustering.cloud import PLACEMENT, Anchors, Cloud, Clustered
-from rolap.mining.clustering.measure import Measure, Measuring
+from rolap.mining.clustering.measure import LARGEST, Measure, Measuring
 from rolap.mining.model import Model
 from rolap.mining.options import SEED, Count, Seed, Share, Within, column_named, spelled
 from rolap.mining.registry import Operator, operator, operators
@@ -55,7 +55,7 @@ def kmeans(
     cloud = Cloud.of(data, measuring)
     cloud.check_k(k)
     if not len(cloud):
-        return cloud.clustered(np.zeros(0, int))
+        return cloud.unclustered()
     start = _given(cloud.measure, init) if init else best_start(cloud, k, restarts, max_iterations, seed, progress)
     found = lloyd(cloud, start, max_iterations, tolerance, progress)
     centres, anchors = cloud.measure.columns(found.centres), Anchors(found.centres, np.arange(len(start)))
@@ -85,8 +85,7 @@ def kmedoids(
     - `'clarans'` makes `samples` (2) searches from random medoids. Each swaps with the best of `sample_size` (250)
       random rows until none is better. Its limit is 1,000,000 rows.
     """
-    from rolap.mining.clustering.distances import nearest
-    from rolap.mining.clustering.kmedoids import clara, clarans, pam
+    from rolap.mining.clustering.kmedoids import assigned, clara, clarans, pam
 
     if len(data) > MOST_ROWS.get(method, len(data)):
         raise MiningError(
@@ -100,14 +99,15 @@ def kmedoids(
     cloud = Cloud.of(data, measuring)
     cloud.check_k(k)
     if not len(cloud):
-        return cloud.clustered(np.zeros(0, int))
+        return cloud.unclustered()
     if method == "clara":
         medoids = clara(cloud, k, samples or 5, sample_size or max(2000, 10 * k), seed, progress)
     elif method == "clarans":
         medoids = clarans(cloud := cloud.shuffled(), k, samples or 2, sample_size or 250, seed, progress)
     else:
         medoids = pam(cloud := cloud.shuffled(seed), k, progress)
-    return cloud.clustered(nearest(cloud.measure, cloud.points, cloud.points[medoids], progress)[0], medoids=medoids)
+    medoids, labels = assigned(cloud, medoids, k, progress)
+    return cloud.clustered(labels, medoids=medoids)
 
 
 @operator()
@@ -163,6 +163,6 @@ def _given(measure: Measure, init: list[Any]) -> np.ndarray:
         points = measure.points(measure.encoder.encode(table))
     except (ValueError, TypeError, OverflowError, MiningError) as error:
         raise MiningError(wanted) from error
-    if not (abs(points) < 1e100).all():
+    if not (abs(points) < LARGEST).all():
         raise MiningError(wanted)
     return points

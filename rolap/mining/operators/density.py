@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import PLACEMENT, Cloud, Clustered
-from rolap.mining.clustering.measure import Measuring
+from rolap.mining.clustering.measure import LARGEST, Measuring
 from rolap.mining.features import Selection
 from rolap.mining.options import SEED, Column, Count, Seed, Share, Within
 from rolap.mining.registry import operator
@@ -16,7 +16,7 @@ from rolap.progress import Progress
 
 _PROTOTYPES = "rolap.mining.clustering.space"
 
-Length = Annotated[float, Within(0, 1e100, above=True)]
+Length = Annotated[float, Within(0, LARGEST, above=True)]
 Few = Annotated[int, Within(1, 1000)]
 Intervals = Annotated[int, Within(1, 1_000_000)]
 
@@ -42,7 +42,7 @@ def density_clusters(
     from rolap.mining.clustering.space import Space
 
     if not len(cloud := averaged_cloud(data, measuring, "density_clusters")):
-        return _nothing(cloud)
+        return cloud.unclustered()
     space = Space.of(cloud, seed, progress)
     peaks = Landscape.of(space.learned, bandwidth, min_share, progress).peaks.points
     return space.clustered(space.nearest(peaks, progress), peaks, prototypes=peaks, labels=np.arange(len(peaks)))
@@ -72,7 +72,7 @@ def grid_clusters(
         if name not in numbers:
             raise MiningError(f"intervals names {name}, which is not a feature that holds numbers.")
     given = {str(name): count for name, count in counts.items()}
-    return grid.grid_clusters(cloud, given, min_rows, progress) if len(cloud) else _nothing(cloud)
+    return grid.grid_clusters(cloud, given, min_rows, progress) if len(cloud) else cloud.unclustered()
 
 
 @operator(learner=PLACEMENT)
@@ -88,13 +88,13 @@ def dbscan(
 
     A row is crowded if `min_points` rows, itself included, are within `eps` of it, and those rows are in its cluster.
     By default `min_points` is up to 20, by the number of rows, and `eps` is a radius at which the number of clusters is
-    steady. The limit is 2,000,000 distinct rows; 200,000 with over five features; 10,000 with categories or NULLs; and
-    200 million pairs of neighbours.
+    steady. The limit is 2,000,000 distinct rows; 200,000 with over five features; 10,000 with categories, NULLs,
+    Gower's measure or `p` above 3; and 200 million pairs of neighbours.
     """
     from rolap.mining.clustering import neighbourhoods
 
     cloud = Cloud.of(data, measuring)
-    return neighbourhoods.dbscan(cloud, eps, min_points, progress) if len(cloud) else _nothing(cloud)
+    return neighbourhoods.dbscan(cloud, eps, min_points, progress) if len(cloud) else cloud.unclustered()
 
 
 @operator(learner=PLACEMENT)
@@ -116,7 +116,7 @@ def optics(
     holds `min_points` rows, by default up to 20. A cluster is a valley in the lengths of the steps, whose sides are at
     least `xi` steep, and which holds `min_share` of the rows. With `eps`, the valleys are cut at that level instead.
     `details := true` adds each row's `position` in the walk and its `reachability`, the length of its step. The limit
-    is 50,000 rows, or 10,000 with categories or NULLs.
+    is 50,000 rows, or 10,000 where that is the limit of `dbscan`.
     """
     from rolap.mining.clustering import neighbourhoods
 
@@ -148,7 +148,7 @@ def birch(
     from rolap.mining.clustering.space import Space
 
     if not len(cloud := averaged_cloud(data, measuring, "birch")):
-        return _nothing(cloud)
+        return cloud.unclustered()
     cloud.check_k(k or 1)
     return subclusters.birch(Space.of(cloud, seed, progress), k, threshold, branching_factor, progress)
 
@@ -175,7 +175,7 @@ def gaussian_mixture(
     from rolap.mining.clustering.space import Space
 
     if not len(cloud := averaged_cloud(data, measuring, "gaussian_mixture")):
-        return _nothing(cloud)
+        return cloud.unclustered()
     cloud.check_k(k or 1)
     options = {"n_init": restarts, "max_iter": max_iterations, "random_state": seed}
     return mixtures.gaussian_mixture(Space.of(cloud, seed, progress), k, covariance, progress, **options)
@@ -186,7 +186,3 @@ def averaged_cloud(data: pa.Table, measuring: Measuring, method: str) -> Cloud:
     if measuring.p or measuring.metric not in (None, "euclidean", "gower"):
         raise MiningError(f"{method} measures straight lines, so metric can only be 'euclidean' or 'gower'.")
     return Cloud.of(data, measuring)
-
-
-def _nothing(cloud: Cloud) -> Clustered:
-    return cloud.clustered(np.zeros(0, int))

@@ -12,11 +12,11 @@ from rolap.mining import bins as binning
 from rolap.mining.features import DAY, Encoder, Feature, Selection
 from rolap.mining.options import Column, Within
 from rolap.mining.registry import operator
+from rolap.mining.spreads import Spread, origin_and_unit
 from rolap.mining.tables import Added
 from rolap.mining.training import MOST_CLASSES
 from rolap.progress import Progress
 
-Scale = Literal["standard_deviation", "mean_absolute_deviation", "range"]
 Cutting = Literal["equal_width", "equal_frequency", "entropy"]
 
 _BINS = 5
@@ -24,7 +24,7 @@ _BINS = 5
 
 @operator()
 def standardize(
-    data: pa.Table, *, method: Scale = "standard_deviation", columns: Selection, progress: Progress
+    data: pa.Table, *, method: Spread = "standard_deviation", columns: Selection, progress: Progress
 ) -> Added:
     """The input, plus each number on a common scale: `age_scaled` for `age`.
 
@@ -106,16 +106,11 @@ def _numbers(
         yield feature, feature.encode(data[feature.name])
 
 
-def _scaled(values: np.ndarray, method: Scale) -> np.ndarray:
-    known = np.sort(values[~np.isnan(values)])  # so that no sum depends on the order of the rows
-    if not len(known) or known[0] == known[-1]:
-        return np.zeros(len(values))
-    _, exponent = np.frexp(max(-known[0], known[-1]))  # within 1, no square or sum overflows
-    known, values = np.ldexp(known, -exponent), np.ldexp(values, -exponent)
-    if method == "range":
-        return np.asarray((values - known[0]) / (known[-1] - known[0]))
-    mean = known.mean()
-    return np.asarray((values - mean) / (known.std() if method == "standard_deviation" else abs(known - mean).mean()))
+def _scaled(values: np.ndarray, method: Spread) -> np.ndarray:
+    _, exponent = np.frexp(np.fmax.reduce(abs(values), initial=0))
+    values = np.ldexp(values, -exponent)  # within 1, no difference overflows
+    origin, unit = origin_and_unit(values, method)
+    return np.asarray((values - origin) / unit)
 
 
 def _classes(data: pa.Table, target: str) -> np.ndarray:
