@@ -1,7 +1,9 @@
 """Facts and dimensions as views over Parquet files, which change with no commit."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -127,6 +129,53 @@ def test_a_new_file_that_changes_the_old_rows(lake: Twin, name: str, select: str
     lake.check(SUMS, source="base")
 
 
+def test_swapped_folders_of_files_written_together(lake: Twin) -> None:
+    duckdb.execute("COPY (SELECT i % 40 AS p, i FROM range(400) t(i)) TO 'many' (FORMAT parquet, PARTITION_BY p)")
+    query = "SELECT p, sum(i) FROM many GROUP BY p"
+    lake.run(f"CREATE VIEW many AS FROM 'many/*/*.parquet'; CREATE MATERIALIZED VIEW totals AS {query}")
+    alike = defaultdict(list)
+    for file in Path("many").glob("*/*"):
+        alike[file.stat().st_size, file.stat().st_mtime_ns, file.stat().st_ctime_ns].append(file.parent)
+    one, other, *_ = chain(*sorted(alike.values(), key=len, reverse=True))
+    aside = one.rename("aside")
+    other.rename(one)
+    aside.rename(other)
+    lake.check(query, source="base")
+
+
+def test_files_that_mix_zoned_and_plain_times(lake: Twin) -> None:
+    def add(name: str, kind: str) -> None:
+        write(Path(f"log/{name}.parquet"), f"SELECT '{name}' AS k, '2026-01-01'::{kind} AS t FROM range(9)")
+
+    add("a", "TIMESTAMPTZ")
+    query = "SELECT k, epoch(max(t)) FROM log GROUP BY k"
+    lake.run(f"CREATE VIEW log AS FROM 'log/*.parquet'; CREATE MATERIALIZED VIEW totals AS {query}")
+    lake.run("SET TimeZone = 'Asia/Tokyo'")
+    lake.check(query, source="totals")
+    for name, kind, zone in [("b", "TIMESTAMP", "Europe/Paris"), ("c", "TIMESTAMPTZ", "America/Lima")]:
+        add(name, kind)
+        assert lake.db.refresh().merged == ["totals"]
+        lake.run(f"SET TimeZone = '{zone}'")
+        lake.check(query, source="base")
+        lake.db.refresh()
+        lake.check(query, source="totals")
+
+
+def test_a_view_of_whole_rows_sees_a_new_column(lake: Twin) -> None:
+    select = "SELECT shop_id, length(s::VARCHAR) AS amount FROM read_parquet('sales', union_by_name = true) s"
+    lake.run(f"CREATE OR REPLACE VIEW sales AS {select}; CREATE MATERIALIZED VIEW totals AS {SUMS}")
+    write(Path("sales/year=2027/c.parquet"), f"SELECT *, 1 AS extra FROM ({sales(7)})")
+    lake.check(SUMS, source="base")
+
+
+def test_lists_of_files_that_an_older_rolap_left_behind(lake: Twin) -> None:
+    lake.db.define()
+    lake.db.sql("CREATE TABLE _rolap.files_1 AS SELECT 'a.parquet' AS name, '1 2 3' AS version")
+    query = "SELECT shop_id, sum(amount) FROM kept GROUP BY ALL"
+    lake.run(f"CREATE TABLE kept AS FROM sales; CREATE MATERIALIZED VIEW totals AS {query}")
+    lake.check(query, source="totals")
+
+
 def test_union_by_name_takes_a_new_column(lake: Twin) -> None:
     lake.run("CREATE OR REPLACE VIEW sales AS FROM read_parquet('sales', union_by_name = true, filename = true)")
     lake.run(f"CREATE MATERIALIZED VIEW totals AS {QUERY}")
@@ -163,12 +212,13 @@ def test_only_row_wise_views_are_appended_to(lake: Twin, view: str, source: str)
         ("FROM 'sales/*/*.parquet' LIMIT 700", "other rows each time"),
         ("FROM 'sales/*/*.parquet' WHERE random() < 2", r"random\(\)"),
         ("FROM 'sales/*/*.parquet' WHERE year < year(current_date) + 9", "depends on the time"),
+        ("SELECT amount::money AS amount FROM 'sales/*/*.parquet'", "the type money"),
         ("FROM read_parquet('sales' || '/*/*.parquet')", "not given as constant"),
         ("FROM 'sales/*/*.parquet' JOIN shop USING (shop_id)", "it reads shop"),
     ],
 )
 def test_views_that_could_change_unseen_are_refused(lake: Twin, select: str, reason: str) -> None:
-    lake.run(f"CREATE OR REPLACE VIEW sales AS {select}")
+    lake.run(f"CREATE TYPE Money AS DECIMAL(9, 1); CREATE OR REPLACE VIEW sales AS {select}")
     Path("model.toml").write_text('[cubes.sales]\nmeasures.total = "sum(amount)"')
     with pytest.raises(rolap.ModelError, match=reason):
         lake.db.define("model.toml")

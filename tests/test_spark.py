@@ -164,6 +164,17 @@ def test_expressions(lake: Twin, spark: Any) -> None:
 
 
 @pytest.mark.spark
+def test_files_of_narrower_types_and_negative_zeros(lake: Twin, spark: Any) -> None:
+    write(Path("odd/a.parquet"), "SELECT 1 AS k, 7::INT AS n, '-0.0'::FLOAT AS x FROM range(9)")
+    write(Path("odd/b.parquet"), "SELECT 2 AS k, 1.25::DECIMAL(9, 2) AS n, '-0.0'::DOUBLE AS x FROM range(9)")
+    query = "SELECT k, sum(n) FROM odd GROUP BY k"
+    lake.run("CREATE VIEW odd AS FROM read_parquet('odd', union_by_name = true) WHERE x = 0")
+    lake.run(f"CREATE MATERIALIZED VIEW totals AS {query}")
+    assert lake.db.refresh(rebuild=True, spark=spark).rebuilt == ["totals"]
+    lake.check(query, source="totals")
+
+
+@pytest.mark.spark
 def test_a_failed_job_changes_nothing(lake: Twin, spark: Any) -> None:
     db = lake.db
     db.materialize(by="channel", measures=["sum(quantity * 40)"], name="small")
@@ -198,6 +209,12 @@ def test_foodmart(test_data: Path, spark: Any) -> None:
         ("", "max(weight::VARCHAR)", "casts DOUBLE to VARCHAR"),
         ("", "sum(customer - customer)", "no exact translation"),
         ("", "max(sold::TIME)", "casts TIMESTAMP to TIME"),
+        ("", "bool_or(sold > DATE '0044-03-15 (BC)')", "outside the years"),
+        (
+            "CREATE OR REPLACE VIEW sales AS SELECT *, upper(note) AS loud FROM 'sales/*/*.parquet'",
+            "max(loud)",
+            r"in the view sales, upper\(note\) has",
+        ),
         ("SET TimeZone = 'Europe/Paris'", "max(hour(sold::TIMESTAMPTZ))", "time zone Europe/Paris"),
         ("SET default_collation = 'nocase'", "max(note)", "collation"),
         (
@@ -216,6 +233,26 @@ def test_refusals(lake: Twin, installed: None, setting: str, measure: str, reaso
     assert lake.db.materialize(by="channel", measures=[measure]).aggregates
 
 
+@pytest.mark.parametrize(
+    ("columns", "reason"),
+    [
+        ("12.34::DECIMAL(9, 2) AS quantity", r"TINYINT, but is DECIMAL\(9,2\)"),
+        ("{'quantity': 1::TINYINT} AS nested", "TINYINT, but is missing"),
+    ],
+)
+def test_a_file_that_spark_would_misread(lake: Twin, installed: None, columns: str, reason: str) -> None:
+    lake.db.materialize(by="channel", measures=["sum(quantity)"])
+    write(Path("sales/channel=shop/c.parquet"), f"SELECT {columns}, * EXCLUDE (quantity) FROM ({sales(0)})")
+    with pytest.raises(rolap.MaterializeError, match=reason):
+        lake.db.refresh(spark="local")
+
+
+def test_a_failure_is_told_by_its_cause() -> None:
+    stack = "SparkException: Exception thrown in awaitResult:\n\tat a.b\nCaused by: c.D: [FAILED_READ_FILE] Bad file."
+    with pytest.raises(rolap.MaterializeError, match=r"No: \[FAILED_READ_FILE\] Bad file\."), cluster._failing_as("No"):
+        raise RuntimeError(stack)
+
+
 def test_what_is_missing_has_a_remedy(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     duckdb.connect(path := tmp_path / "empty.duckdb").close()
 
@@ -226,9 +263,12 @@ def test_what_is_missing_has_a_remedy(tmp_path: Path, monkeypatch: pytest.Monkey
 
     assert "not an address of Spark" in complaint("refresh", "cluster")
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    assert "pip install 'rolap[spark]'" in complaint("materialize", "local")
+    assert 'pip install ".[spark]"' in complaint("materialize", "local")
     monkeypatch.setattr(cluster, "find_spec", bool)
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    assert "needs Java 17" in complaint("refresh", "local")
+    assert "which has no bin/java" in complaint("refresh", "local")
+    monkeypatch.delenv("JAVA_HOME")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "needs Java 17 or later: install it" in complaint("refresh", "local")
     with rolap.connect() as db, pytest.raises(rolap.MaterializeError, match="not int"):
         db.refresh(spark=7)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
 from typing import TypeVar
@@ -12,7 +12,7 @@ import duckdb
 from rolap.catalog import Catalog, Column
 from rolap.errors import is_interrupt
 from rolap.parquet.listing import File, Listing
-from rolap.parquet.view import ParquetView, settings_read, with_files
+from rolap.parquet.view import ZONE_SETTINGS, ParquetView, escaped, settings_read, with_files
 from rolap.quoting import fold, literal
 
 T = TypeVar("T")
@@ -56,15 +56,30 @@ class Files:
         option = self.view.scans[0].options.get("filename", "false")
         return option in ("true", "1") or (option in ("false", "0") and not is_hidden)
 
-    @cached_property
-    def meaning(self) -> int:
+    def meaning(self, mixes_zones: bool) -> int:
         """A hash of all that decides which rows a file gives, besides the file."""
         view, columns = self.view, self.scanned_columns
-        read = [column for column in columns if view.reads_by_position or fold(column.name) in view.words]
+        read = [column for column in columns if view.reads_unnamed_columns or fold(column.name) in view.words]
         partitions = sorted({partition_keys(file.name) for file in self.listed})
         settings = settings_read(view, [column.type for column in columns], self._catalog)
-        described = json.dumps([view.template, view.names, read, partitions, settings])
+        zone = [self._catalog.settings[name] for name in ZONE_SETTINGS if mixes_zones]
+        described = json.dumps([view.template, view.names, read, partitions, settings, zone])
         return int.from_bytes(sha256(described.encode()).digest()[:16])
+
+    def mixes_zones(self, names: Collection[str]) -> bool:
+        """Whether reading these files casts to or from zoned times, which DuckDB does in the session's time zone."""
+        return any(
+            stored != column.type and "TIME ZONE" in f"{stored} {column.type}"
+            for column, stored in self.stored_types(names)
+        )
+
+    def stored_types(self, names: Collection[str]) -> list[tuple[Column, str | None]]:
+        """The types that the scanned columns have in these files, and None where one lacks them. DuckDB casts them."""
+        sql = """SELECT DISTINCT list((name, duckdb_type, coalesce(num_children, 0)) ORDER BY column_id)
+            FROM parquet_schema(?) GROUP BY file_name"""
+        found = names and self._ask(lambda cursor: cursor.execute(sql, [list(map(escaped, names))]).fetchall())
+        schemas = [dict(_top_level(fields)) for (fields,) in found or ()]
+        return [(column, schema.get(fold(column.name))) for schema in schemas for column in self.scanned_columns]
 
     def only(self, names: Collection[str]) -> str:
         """A subquery of the rows of some files. All are named, since the others have a say in the columns' types."""
@@ -117,3 +132,12 @@ class Files:
 def partition_keys(name: str) -> tuple[str, ...]:
     """The columns that a file's folders may give it, as in year=2026/."""
     return tuple(_PARTITION.findall(name))
+
+
+def _top_level(fields: Sequence[tuple[str, str, int]]) -> Iterator[tuple[str, str]]:
+    """Parquet lists a schema's root, and then each field before those inside it."""
+    inside = 0
+    for name, kind, children in fields[1:]:
+        if not inside:
+            yield fold(name), kind
+        inside = max(inside - 1, 0) + children

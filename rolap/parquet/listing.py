@@ -12,15 +12,16 @@ import duckdb
 
 Times = tuple[int, ...]
 
-# A copy can keep a file's size and the time of its last change, but never the time of its inode's.
-_TIMES = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
+# A copy can keep a file's size and the time of its last change, but never the time of its inode's. Files
+# that are written together can share all three, and then only the inode shows that their folders were swapped.
+_TIMES = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 _GLOB = re.compile(r"[*?\[]")
 _SETTLED_NANOSECONDS = 2 * 10**9  # the coarsest clock of a file system
 
 
 class File(NamedTuple):
     name: str
-    version: str  # its size and times
+    version: str  # its inode, size and times
 
 
 class Listing:

@@ -12,6 +12,8 @@ from rolap.tokens import find, tokenize
 
 Node = dict[str, Any]
 
+ZONE_SETTINGS = ("TimeZone", "Calendar")
+
 _READERS = ("read_parquet", "parquet_scan")
 _CHANCY_WORDS = frozenset(["limit", "offset", "sample", "tablesample", "over", "positional", "asof"])
 _STEADY_AGGREGATES = frozenset(["min", "max", "count", "count_star", "bool_and", "bool_or"])
@@ -34,7 +36,7 @@ class ParquetView:
     is_row_wise: bool  # each of its rows comes from one row of one scan, so a new file only adds rows
     words: frozenset[str]
     calls: frozenset[str]  # of functions, besides those that say what to read
-    reads_by_position: bool
+    reads_unnamed_columns: bool  # by position, by a pattern, or as a whole row
     computes: bool
 
     def select(self, files: Sequence[Sequence[str]], condition: str | None = None) -> str:
@@ -101,7 +103,14 @@ def read_view(entry: Entry, catalog: Catalog) -> ParquetView | str:
     )
     opening = find(tokens[:start], "(")
     names = entry.definition[tokens[opening].start : tokens[start].start] if opening else ""
-    by_position = any(node.get("class") == "POSITIONAL_REFERENCE" or node.get("columns") for node in expressions)
+    source = select.get("from_table", {})
+    whole_row = {fold(source.get("alias", "")), *_READERS}
+    reads_unnamed = any(
+        node.get("class") == "POSITIONAL_REFERENCE"
+        or node.get("columns")
+        or (node.get("class") == "COLUMN_REF" and fold(node["column_names"][-1]) in whole_row)
+        for node in expressions
+    )
     return ParquetView(
         template,
         names,
@@ -109,15 +118,20 @@ def read_view(entry: Entry, catalog: Catalog) -> ParquetView | str:
         is_row_wise,
         reach.words,
         calls if is_row_wise else reach.calls,
-        reads_by_position=bool(names or by_position or select.get("from_table", {}).get("column_name_alias")),
+        reads_unnamed_columns=bool(names or reads_unnamed or source.get("column_name_alias")),
         computes=not is_row_wise or any(node.get("class") not in (None, "STAR", "COLUMN_REF") for node in expressions),
     )
 
 
 def with_files(template: str, files: Sequence[Sequence[str]]) -> str:
     for at, names in enumerate(files):
-        template = template.replace(quote(_mark(at)), f"[{', '.join(map(literal, map(_escaped, names)))}]", 1)
+        template = template.replace(quote(_mark(at)), f"[{', '.join(map(literal, map(escaped, names)))}]", 1)
     return template
+
+
+def escaped(name: str) -> str:
+    """The pattern that matches only this file."""
+    return "".join(f"[{letter}]" if letter in "*?[" else letter for letter in name) if "://" not in name else name
 
 
 def settings_read(view: ParquetView, types: Sequence[str], catalog: Catalog) -> Mapping[str, str]:
@@ -127,7 +141,7 @@ def settings_read(view: ParquetView, types: Sequence[str], catalog: Catalog) -> 
         names += [*EXPRESSION_SETTINGS, "default_collation"]
         zoned = view.words & {"zone", "timezone", "timestamptz", "timetz", "make_timestamptz", "to_timestamp"}
         if zoned or any("TIME ZONE" in kind for kind in types) or any("strptime" in name for name in view.calls):
-            names += ["TimeZone", "Calendar"]
+            names += ZONE_SETTINGS
         if any("sort" in name or "grade" in name for name in view.calls):
             names += ORDER_SETTINGS
     return {name: catalog.settings[name] for name in names}
@@ -137,6 +151,10 @@ def _unsteady(select: Node, words: frozenset[str], calls: frozenset[str], catalo
     functions = catalog.functions
     if odd := calls & (functions.volatile | functions.users):
         return f"it calls {min(odd)}(), whose value could change unseen"
+    casts = {fold(node["type_name"]) for node in _walk(select) if node.get("class") == "TYPE"}
+    users = "SELECT lower(type_name) FROM duckdb_types() WHERE NOT internal"
+    if casts and (odd := casts & {name for (name,) in catalog.connection.execute(users).fetchall()}):
+        return f"it casts to the type {min(odd)}, which could be redefined unseen"
     if "collate" in words:
         return "it gives a column a collation"
     picks = any(node.get("distinct_on_targets") for node in _walk(select))
@@ -196,10 +214,6 @@ def _option(argument: Node) -> tuple[str, str]:
 
 def _mark(number: int) -> str:
     return f"rolap files {number}"
-
-
-def _escaped(name: str) -> str:
-    return "".join(f"[{letter}]" if letter in "*?[" else letter for letter in name) if "://" not in name else name
 
 
 def _parse(sql: str, catalog: Catalog) -> Node:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 _ADDRESS = re.compile(r"local(\[.+\])?|local-cluster\[.+\]|yarn|(sc|spark|k8s)://.+")
+_CAUSE = re.compile(r"\[[A-Z]+_[A-Z_.]+\] .+")  # as in [ARITHMETIC_OVERFLOW], under the errors that only pass it on
 _MOST_BROADCAST_BYTES = 2**29
 _CONNECT_SECONDS = 10
 
@@ -122,10 +123,11 @@ def _check_address(address: str) -> None:
         )
     is_remote = address.startswith("sc://")
     if not all(map(find_spec, ["pyspark", "grpc"] if is_remote else ["pyspark"])):
-        raise MaterializeError("Spark needs an optional extra: pip install 'rolap[spark]'")
+        raise MaterializeError('Spark needs an optional extra. In your clone of rolap, run: pip install ".[spark]"')
     home = os.environ.get("JAVA_HOME")
     if not is_remote and not shutil.which("java", path=Path(home, "bin") if home else None):
-        raise MaterializeError("Spark needs Java 17 or later: install it, and put java on PATH or set JAVA_HOME.")
+        remedy = f"JAVA_HOME is {home}, which has no bin/java" if home else "install it, and put java on PATH"
+        raise MaterializeError(f"Spark needs Java 17 or later: {remedy}.")
 
 
 def _wait_for_server(address: str) -> None:
@@ -164,5 +166,6 @@ def _failing_as(message: str) -> Iterator[None]:
         raise
     except Exception as error:
         lines = [line.strip(" :.") for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-        reason = lines[lines[0].startswith("An error occurred while calling") and len(lines) > 1]
+        first = lines[lines[0].startswith("An error occurred while calling") and len(lines) > 1]
+        reason = next((cause[0] for line in lines if (cause := _CAUSE.search(line))), first)
         raise MaterializeError(f"{message}: {reason}. The warehouse is as it was.") from error

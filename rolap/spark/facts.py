@@ -19,7 +19,7 @@ from rolap.query.star import Term
 from rolap.query.statement import Statement
 from rolap.quoting import fold, literal, quote
 from rolap.spark.expressions import Translator
-from rolap.spark.types import spark_type
+from rolap.spark.types import FLOATS, constant, is_read_alike, spark_type
 from rolap.tokens import tokenize
 
 FILES = "rolap_files"
@@ -63,12 +63,22 @@ def read_facts(table: TableName, wanted: Mapping[Column, str], catalog: Catalog,
 
     def column(term: Term) -> Node | None:
         source = term.attribute and term.attribute.column
-        return exp.column(read.setdefault(source, f"file_{len(read)}")) if source else None
+        if not source:
+            return None
+        value = exp.column(read.setdefault(source, f"file_{len(read)}"))
+        # A filter on a bare column goes down to Spark's Parquet reader, where -0.0 is not 0.
+        return exp.Mul(this=value, expression=constant("1", source.type)) if source.type in FLOATS else value
 
-    translator = Translator(binder, column)
+    def translated(term: Term, kind: str | None = None) -> str:
+        try:
+            return spark_sql(Translator(binder, column).translate(term.node, kind))
+        except Refusal as refusal:
+            reason = str(refusal).replace("joined 0.", "")  # which is how a term names the scan
+            raise Refusal(f"in the view {table}, {reason}") from refusal
+
     by_column = dict(zip(files.columns, outputs, strict=True))
-    items = [f"{spark_sql(translator.translate(by_column[its].node))} AS {name}" for its, name in wanted.items()]
-    conditions = [spark_sql(translator.translate(term.node, "BOOLEAN")) for term in filters]
+    items = [f"{translated(by_column[its])} AS {name}" for its, name in wanted.items()]
+    conditions = [translated(term, "BOOLEAN") for term in filters]
 
     names = files.names[0] if only is None else list(only)
     if len(set(names)) < len(names):
@@ -76,6 +86,7 @@ def read_facts(table: TableName, wanted: Mapping[Column, str], catalog: Catalog,
     if any(fold(its.name) == "file_row_number" for its in read):
         raise Refusal("it reads file_row_number, which is DuckDB's own")
     by_file = {its: name for its, name in read.items() if fold(its.name) in _named_by_path(files)}
+    _check_stored_types(files, names, read.keys() - by_file.keys())
     stored = {
         name: f"{exp.to_identifier(its.name, quoted=True).sql('spark')} {spark_type(its.type)}"
         for its, name in read.items()
@@ -98,6 +109,13 @@ def check_scannable(table: TableName, catalog: Catalog) -> Files:
 
 def spark_sql(node: Node) -> str:
     return node.sql("spark").replace("{", "{{").replace("}", "}}")
+
+
+def _check_stored_types(files: Files, names: Sequence[str], read: Collection[Column]) -> None:
+    may_lack = files.view.scans[0].options.get("union_by_name") in ("true", "1")
+    for column, stored in files.stored_types(names):
+        if column in read and not (is_read_alike(stored, column.type) if stored else may_lack):
+            raise Refusal(f"{column.name} is read as {column.type}, but is {stored or 'missing'} in some files")
 
 
 def _read_view(files: Files, binder: Binder) -> tuple[list[Term], Sequence[Term]]:

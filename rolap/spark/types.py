@@ -54,6 +54,8 @@ def constant(text: str | None, kind: str) -> Node:
     """A value that DuckDB has spelled."""
     if kind == "BLOB" and text is not None:
         raise Refusal("Spark spells a BLOB in another way")
+    if kind in MOMENTS and text is not None and not re.match(r"\d{4}-\d\d-\d\d(?! \(BC)", text):
+        raise Refusal(f"{text} is outside the years 1 to 9999")
     return cast(exp.Null() if text is None else exp.Literal.string(text), kind)
 
 
@@ -81,6 +83,15 @@ def convert(value: Node, source: str, target: str) -> Node:
     ):
         return cast(value, target)
     raise Refusal(f"Spark casts {source} to {target} by other rules")
+
+
+def is_read_alike(stored: str, kind: str) -> bool:
+    """Whether Spark reads a file's column as a type with DuckDB's values. It would take 12.34 for the integer 1234."""
+    if stored in SIGNED:
+        return kind in SIGNED[SIGNED.index(stored) :] or is_decimal(kind) or kind == "DOUBLE"
+    if is_decimal(stored):
+        return is_decimal(kind) and scale_of(kind) >= scale_of(stored)
+    return (stored, kind) in ((kind, kind), ("FLOAT", "DOUBLE"), ("BLOB", "VARCHAR"))
 
 
 def in_calendar(moment: Node, kind: str) -> Node:

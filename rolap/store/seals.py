@@ -159,9 +159,10 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
         session.vouch_for(table)
     if any(seal.has_log for seal in old.values()):
         session.wait_for_logging()
-    for seal in old.values():
-        for table in (seal.log, seal.snapshot, seal.manifest):
-            session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
+    unused = {table for seal in old.values() for table in (seal.log, seal.snapshot)}
+    unused |= _manifests(session) - {seal.manifest for seal in new if catalog.files(seal.table)}
+    for table in unused:
+        session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
     session.rows(f"DELETE FROM {catalog.own('sealed')}")
     for seal in new:
         values = [seal.number, *seal.table, json.dumps(seal.columns), seal.has_log, seal.has_snapshot, seal.rows]
@@ -197,7 +198,7 @@ def exact(column: Column, *table: str) -> list[str]:
 def _find_new_files(session: Session, seal: Seal) -> Changes | None:
     catalog = session.catalog
     files = catalog.files(seal.table)
-    if not files or not catalog.entry(seal.manifest) or files.meaning != seal.hash:
+    if not files or not catalog.entry(seal.manifest) or seal.hash not in map(files.meaning, (False, True)):
         return None
     sealed = set(session.rows(f"SELECT name, version FROM {catalog.sql(seal.manifest)}"))
     new = tuple(file.name for file in files.listed if file not in sealed)
@@ -218,7 +219,18 @@ def _seal_files(session: Session, seal: Seal, changes: Changes | None) -> Seal:
     if seal.has_snapshot:
         _take_snapshot(session, seal)
     rows = changes.rows if changes else session.value(f"SELECT count(*) FROM {files.sql}")
-    return replace(seal, rows=rows, hash=files.meaning)
+    if changes:  # the old files need not be opened
+        mixes_zones = changes.seal.hash == files.meaning(mixes_zones=True) or files.mixes_zones(changes.new_files)
+    else:
+        mixes_zones = files.mixes_zones([file.name for file in files.listed])
+    return replace(seal, rows=rows, hash=files.meaning(mixes_zones))
+
+
+def _manifests(session: Session) -> set[TableName]:
+    """All of them: a rolap that knows nothing of Parquet drops their seals, and leaves them behind."""
+    listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = ? AND schema_name = ?"
+    names = session.rows(f"{listed} AND regexp_full_match(table_name, 'files_[0-9]+')", [session.database.name, SCHEMA])
+    return {TableName(SCHEMA, name) for (name,) in names}
 
 
 def _tail(catalog: Catalog, changes: Changes) -> str:
