@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rolap.errors import MiningError, suggestion
-from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, shuffle
+from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, row_hashes
 from rolap.mining.model import Model
 from rolap.mining.options import Column, Positive
 from rolap.mining.tables import sql_type
@@ -73,7 +73,13 @@ class Examples:
 
     def shuffled(self, seed: int) -> "Examples":
         """For a learner that minds the order of the rows: this one does not depend on the order they came in."""
-        return self.take(shuffle([*self.columns, self.labels], seed))
+        hashes = row_hashes([*self.columns, self.labels], seed)
+        order = hashes.argsort()
+        hashes = hashes[order]
+        # Equal rows are side by side so far. Each copy gets a hash of its own, so that any stretch is a fair sample.
+        if (copies := np.arange(len(hashes)) - hashes.searchsorted(hashes)).any():
+            order = order[np.where(copies, row_hashes([hashes, copies]), hashes).argsort()]
+        return self.take(order)
 
     def model(self, algorithm: str, options: Mapping[str, Any], state: Mapping[str, np.ndarray]) -> pa.Table:
         """The row for a trainer to return."""

@@ -90,11 +90,10 @@ def candidates(
 
 
 def stratified(labels: np.ndarray, most: int) -> np.ndarray:
-    """At most so many places, class by class. Large classes are cut down, so that rare ones stay whole."""
+    """At most so many evenly spaced places, by class. Large classes are cut down, so that rare ones stay whole."""
     sizes, order = np.bincount(labels), np.argsort(labels.astype(np.int16), kind="stable")
     ascending = np.sort(sizes)
     quota = ((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max()
-    # Evenly spaced, not the first few: a shuffle by values leaves equal rows side by side.
     parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, quota), strict=True)
     places: np.ndarray = np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])
     return order[places]
