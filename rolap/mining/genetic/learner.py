@@ -7,6 +7,7 @@ from rolap.mining.conditions import all_of
 from rolap.mining.features import Encoded
 from rolap.mining.genetic.genes import ANY, genes_of, passes
 from rolap.mining.model import Guess, Model, Predictor
+from rolap.mining.rule_tables import rule_table
 
 
 def predictor(model: Model) -> Predictor:
@@ -29,17 +30,7 @@ def predictor(model: Model) -> Predictor:
 def rules(model: Model) -> pa.Table:
     """A rule's counts are of the rows that reach it."""
     counts, classes = model.state["counts"], _shares(model).argmax(axis=1)
-    sizes = counts.sum(axis=1)
-    return pa.table(
-        {
-            "rule": np.arange(1, len(counts) + 1, dtype=np.int32),
-            "condition": _conditions(model),
-            "prediction": pa.array(model.target.categories).take(classes),
-            "count": sizes,
-            "support": sizes / sizes.sum(),
-            "confidence": counts[np.arange(len(counts)), classes] / sizes,
-        }
-    )
+    return rule_table(model, _conditions(model), classes, counts, counts.sum())
 
 
 def _shares(model: Model) -> np.ndarray:

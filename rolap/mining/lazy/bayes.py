@@ -14,6 +14,7 @@ from rolap.errors import MiningError
 from rolap.mining.features import Encoded
 from rolap.mining.lazy.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
+from rolap.mining.odds import probabilities
 from rolap.mining.training import Examples
 
 MOST_JOINABLE = 1000
@@ -70,8 +71,7 @@ def predictor(model: Model) -> Predictor:
     def predict(columns: Encoded) -> Guess:
         places = levels.encode(columns) + firsts[:, None]
         scores = start + (weigh(places.T) if weigh else sum(logs[place] for place in places))
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return Guess(odds / odds.sum(axis=1, keepdims=True))
+        return Guess(probabilities(scores))
 
     return predict
 

@@ -9,7 +9,7 @@ from rolap.mining.lazy.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.odds import probabilities
 from rolap.mining.patterns.pattern import Pattern, condition, matches, of_state
-from rolap.mining.patterns.rules import rule_table
+from rolap.mining.rule_tables import rule_table
 
 
 def predictor(model: Model) -> Predictor:

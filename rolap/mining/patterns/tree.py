@@ -4,6 +4,7 @@ The root is node 0. A node that splits has two children side by side: first the 
 """
 
 from collections import deque
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -14,7 +15,7 @@ from rolap.mining.features import Encoded
 from rolap.mining.lazy.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.patterns.pattern import Pattern, condition, matches, of_state, to_state
-from rolap.mining.patterns.rules import rule_table
+from rolap.mining.rule_tables import rule_table, tree_table
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -71,6 +72,7 @@ def _pruned(
 
 class _Tree:
     def __init__(self, model: Model) -> None:
+        self.model = model
         self.levels, self.patterns = Levels.of_state(model.encoder.features, model.state), of_state(model.state)
         self.splitters = np.flatnonzero(model.state["pattern_sizes"]).tolist()
         self.first_children = {node: 2 * at + 1 for at, node in enumerate(self.splitters)}
@@ -98,13 +100,17 @@ class _Tree:
             node = self.parent(node)
         return conditions.all_of([condition(matched, self.levels), *reversed(missed)])
 
-    def depth_first(self) -> np.ndarray:
+    def depth_first(self) -> list[int]:
         nodes, waiting = [], [0]
         while waiting:
             nodes.append(node := waiting.pop())
             if self.patterns[node]:
                 waiting += [self.first_children[node] + 1, self.first_children[node]]
-        return np.array(nodes)
+        return nodes
+
+    def as_rules(self, nodes: list[int], wording: Callable[[int], str]) -> pa.Table:
+        counts, classes = self.model.state["counts"], self.shares[nodes].argmax(axis=1)
+        return rule_table(self.model, list(map(wording, nodes)), classes, counts[nodes], counts[0].sum())
 
 
 def predictor(model: Model) -> Predictor:
@@ -131,24 +137,12 @@ def predictor(model: Model) -> Predictor:
 
 
 def rules(model: Model) -> pa.Table:
-    trained, counts = _Tree(model), model.state["counts"]
-    leaves = [node for node in trained.depth_first().tolist() if not trained.patterns[node]]
-    classes = trained.shares[leaves].argmax(axis=1)
-    return rule_table(model, list(map(trained.path, leaves)), classes, counts[leaves], counts[0].sum())
+    trained = _Tree(model)
+    return trained.as_rules([node for node in trained.depth_first() if not trained.patterns[node]], trained.path)
 
 
 def tree(model: Model) -> pa.Table:
-    trained, counts = _Tree(model), model.state["counts"]
+    trained = _Tree(model)
     nodes = trained.depth_first()
-    classes, numbers = trained.shares[nodes].argmax(axis=1), nodes.argsort()
-    shown = rule_table(model, list(map(trained.branch, nodes.tolist())), classes, counts[nodes], counts[0].sum())
-    return pa.table(
-        {
-            "node": np.arange(len(nodes), dtype=np.int32),
-            "parent": pa.array([numbers[trained.parent(node)] if node else None for node in nodes], pa.int32()),
-            "condition": shown["condition"],
-            "prediction": shown["prediction"],
-            "size": shown["count"],
-            "confidence": shown["confidence"],
-        }
-    )
+    parents = [node and trained.parent(node) for node in nodes]
+    return tree_table(trained.as_rules(nodes, trained.branch), np.array(nodes), np.array(parents))

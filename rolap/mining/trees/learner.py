@@ -1,5 +1,6 @@
 """Putting a decision tree to use."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 
 from rolap.mining.features import Encoded
 from rolap.mining.model import Guess, Model, Predictor
+from rolap.mining.rule_tables import rule_table, tree_table
 from rolap.mining.trees.tree import LEAF, Tree
 from rolap.mining.trees.wording import Wording
 
@@ -43,37 +45,16 @@ def predictor(model: Model) -> Predictor:
 def rules(model: Model) -> pa.Table:
     trained = Tree.of(model)
     nodes = trained.depth_first()
-    leaves = nodes[trained.features[nodes] == LEAF]
-    prediction, count, confidence = _verdicts(model, trained, leaves)
-    return pa.table(
-        {
-            "rule": np.arange(1, len(leaves) + 1, dtype=np.int32),
-            "condition": list(map(Wording(trained, model.encoder.features).path, leaves.tolist())),
-            "prediction": prediction,
-            "count": count,
-            "support": count / count.sum(),
-            "confidence": confidence,
-        }
-    )
+    return _as_rules(model, trained, nodes[trained.features[nodes] == LEAF], Wording.path)
 
 
 def tree(model: Model) -> pa.Table:
     trained = Tree.of(model)
     nodes = trained.depth_first()
-    prediction, size, confidence = _verdicts(model, trained, nodes)
-    return pa.table(
-        {
-            "node": np.arange(len(nodes), dtype=np.int32),
-            "parent": pa.array(nodes.argsort()[trained.parents[nodes]], pa.int32(), mask=nodes == 0),
-            "condition": list(map(Wording(trained, model.encoder.features).branch, nodes.tolist())),
-            "prediction": prediction,
-            "size": size,
-            "confidence": confidence,
-        }
-    )
+    return tree_table(_as_rules(model, trained, nodes, Wording.branch), nodes, trained.parents[nodes])
 
 
-def _verdicts(model: Model, trained: Tree, nodes: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Each node's class, its number of rows, and the share of them that are of that class."""
-    classes, sizes = trained.shares[nodes].argmax(axis=1), trained.counts[nodes].sum(axis=1)
-    return pa.array(model.target.categories).take(classes), sizes, trained.counts[nodes, classes] / sizes
+def _as_rules(model: Model, trained: Tree, nodes: np.ndarray, worded: Callable[[Wording, int], str]) -> pa.Table:
+    wording = Wording(trained, model.encoder.features)
+    conditions, classes = [worded(wording, node) for node in nodes.tolist()], trained.shares[nodes].argmax(axis=1)
+    return rule_table(model, conditions, classes, trained.counts[nodes], trained.counts[0].sum())

@@ -1,4 +1,4 @@
-"""The table of rules that both pattern learners show."""
+"""The tables that `model_rules` and `model_tree` return."""
 
 import numpy as np
 import pyarrow as pa
@@ -17,5 +17,19 @@ def rule_table(model: Model, conditions: list[str], classes: np.ndarray, counts:
             "count": covered,
             "support": covered / rows,
             "confidence": counts[np.arange(len(counts)), classes] / covered,
+        }
+    )
+
+
+def tree_table(branches: pa.Table, nodes: np.ndarray, parents: np.ndarray) -> pa.Table:
+    """From a rule for each of all the `nodes`, which are numbered anew in the order given. The root is node 0."""
+    return pa.table(
+        {
+            "node": np.arange(len(nodes), dtype=np.int32),
+            "parent": pa.array(nodes.argsort()[parents], pa.int32(), mask=nodes == 0),
+            "condition": branches["condition"],
+            "prediction": branches["prediction"],
+            "size": branches["count"],
+            "confidence": branches["confidence"],
         }
     )
