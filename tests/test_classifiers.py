@@ -67,6 +67,17 @@ def test_a_trainer_with_nothing_to_go_on_heeds_class_weights(db, trainer):
     assert predictions(db, train(table, target="y", class_weight={True: 9}), table).all()
 
 
+@pytest.mark.parametrize(
+    "call", ["genetic_rules(t", "perceptron(t", "svm(t, kernel := 'linear'", "neural_network(t, epochs := 2"]
+)
+def test_a_few_rows_repeated_many_times_are_learned_from_evenly(db, call):
+    db.sql("CREATE TABLE t AS SELECT range % 2 AS x, (x = 1) <> (range // 2 % 10 = 0) AS y FROM range(80000)")
+    judged = (
+        f"SELECT avg((prediction = y)::INT), avg(probability) FROM predict({call}, target := 'y'), (FROM t LIMIT 20))"
+    )
+    assert rows(db, judged) == [(0.9, pytest.approx(0.9, abs=0.05))]
+
+
 def test_a_perceptron_learns_what_a_line_can_part_and_shows_the_line(db):
     both, either = truth_table([0, 0, 0, 1]), truth_table([0, 1, 1, 0])
     model = db.mine.perceptron(both, target="y")
@@ -166,6 +177,9 @@ def test_naive_bayes_need_not_assume_one_hump(db, estimate):
         ("neural_network(t, target := 'y', hidden := [9999, 9999])", "the limit is 10,000,000"),
         ("neural_network(t, target := 'y', activation := 'relu', optimizer := 'sgd', learning_rate := 1e9)", "lower"),
         ("naive_bayes(t, target := 'y', bins := 3)", "bins is for estimate := 'binned'"),
+        ("predict((SELECT * REPLACE ('svm' AS algorithm) FROM knn(t, target := 'y')), t)", "were edited"),
+        ("predict((SELECT * REPLACE ('{}' AS options) FROM knn(t, target := 'y')), t)", "were edited"),
+        ("model_rules((SELECT * REPLACE (NULL AS state) FROM decision_tree(t, target := 'y')))", "damaged"),
         ("perceptron(t, target := 'y', class_weight := {'maybe': 2})", "no value of y"),
     ],
 )

@@ -7,6 +7,7 @@ and may have `rules(model)` and `weights(model)`, which return tables.
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from importlib import import_module
@@ -29,10 +30,12 @@ _SCHEMA = pa.schema(
         "options": pa.string(),  # JSON
         "notes": pa.list_(pa.string()),
         "format": pa.int32(),
-        "state": pa.binary(),  # NumPy's .npz: the learner's arrays, and under _ENCODING the columns' as JSON
+        # NumPy's .npz, of the learner's arrays and under _ENCODING the columns' as JSON, and then a checksum
+        "state": pa.binary(),
     }
 )
 _ENCODING = "_encoding"
+_CHECKSUM_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,10 @@ class Model:
         encoding = json.dumps({"columns": columns, "target_type": self.target_type}).encode()
         arrays: dict[str, Any] = {**self.state, _ENCODING: np.frombuffer(encoding, np.uint8)}
         np.savez(state := io.BytesIO(), allow_pickle=False, **arrays)
+        options = json.dumps(self.options)
+        state.write(_checksum(self.algorithm, options, state.getvalue()))
         notes = [f"{name} is an identifier, so it is not a feature." for name in self.encoder.identifiers]
-        row = (self.algorithm, self.target.name or None, self.encoder.names, json.dumps(self.options))
+        row = (self.algorithm, self.target.name or None, self.encoder.names, options)
         return pa.table([[value] for value in (*row, [*notes, *self.notes], FORMAT, state.getvalue())], schema=_SCHEMA)
 
     @staticmethod
@@ -87,7 +92,10 @@ class Model:
                 f"This release of rolap knows no {row['algorithm']} model of format {row['format']}. A later one may."
             )
         try:
-            with np.load(io.BytesIO(row["state"]), allow_pickle=False) as arrays:
+            stored, checksum = row["state"][:-_CHECKSUM_BYTES], row["state"][-_CHECKSUM_BYTES:]
+            if checksum != _checksum(known.name, row["options"], stored):
+                raise ValueError("wrong checksum")
+            with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
                 state = dict(arrays)
             encoding = json.loads(state.pop(_ENCODING).tobytes())
             target, *features = (Feature(**f | {"categories": tuple(f["categories"])}) for f in encoding["columns"])
@@ -95,5 +103,11 @@ class Model:
             return Model(known.name, Encoder(tuple(features)), target, encoding["target_type"], options, state)
         except (ValueError, TypeError, KeyError, OSError, EOFError, zipfile.BadZipFile) as error:
             raise MiningError(
-                "The model's state is damaged. Keep models in DuckDB or Parquet, or train it again."
+                "The model is damaged, or its algorithm, options or state were edited."
+                " Keep models in DuckDB or Parquet, or train it again."
             ) from error
+
+
+def _checksum(algorithm: str, options: str, arrays: bytes) -> bytes:
+    """Learners and their kernels trust that these three belong together."""
+    return zlib.crc32(arrays, zlib.crc32(f"{algorithm} {options}".encode())).to_bytes(_CHECKSUM_BYTES)
