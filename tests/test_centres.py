@@ -26,7 +26,7 @@ EIGHT = """(FROM (VALUES ('A1', 2, 10), ('A2', 2, 5), ('A3', 8, 4), ('B1', 5, 8)
 CLUSTERERS = ["kmeans", "kmedoids", "kmedoids, method := 'clara', sample_size := 300", "kmedoids, method := 'clarans'"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def db():
     with rolap.connect() as db:
         yield db
@@ -55,7 +55,7 @@ def medoids_of(db, points, **options):
 
 
 def test_the_students_by_age(db):
-    db.sql("""CREATE TABLE students AS
+    db.sql("""CREATE OR REPLACE TABLE students AS
               FROM (VALUES (17, 3.9), (17, 3.5), (18, 3.1), (20, 3.0), (23, 3.5), (26, 2.6)) t(age, gpa)""")
     options = "features := ['age'], k := 2, init := [17, 20]"
     assert rows(db, f"SELECT cluster FROM kmeans(students, {options})") == [(0,)] * 4 + [(1,)] * 2
@@ -79,7 +79,7 @@ def test_the_eight_points_best_medoids_cost_13(db, method):
 
 
 def test_kmeans_assigns_by_its_metric(db):
-    db.sql("CREATE TABLE t AS FROM (VALUES (0, 0), (3, 3), (5, 0)) t(x, y)")
+    db.sql("CREATE OR REPLACE TABLE t AS FROM (VALUES (0, 0), (3, 3), (5, 0)) t(x, y)")
     query = "SELECT cluster FROM kmeans(t, init := [{{x: 3, y: 3}}, {{y: 0, x: 5}}], metric := '{}') WHERE x = 0"
     assert [rows(db, query.format(metric)) for metric in ("euclidean", "manhattan")] == [[(0,)], [(1,)]]
 
@@ -184,7 +184,8 @@ def test_the_sampling_methods_come_near_pam(db, method):
 )
 @pytest.mark.parametrize("columns", ["x, y", "x, nullif(n, 3) AS n, c", "n, c"])
 def test_clusters_depend_on_neither_row_order_nor_threads(db, clusterer, count, columns):
-    db.sql(f"""CREATE TABLE t AS SELECT range AS id, sin(range) AS x, cos(range ** 2) AS y, hash(range) % 7 AS n,
+    db.sql(f"""CREATE OR REPLACE TABLE t AS
+        SELECT range AS id, sin(range) AS x, cos(range ** 2) AS y, hash(range) % 7 AS n,
                chr(97 + (hash(-range) % 3)::INT) AS c FROM range({count})""")
 
     def clusters(order, threads):
@@ -217,6 +218,19 @@ def test_awkward_tables(db, table, k, expected):
         assert found.to_pylist() == expected, clusterer
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "x", "y"),
+    [
+        ("kmedoids", [1, None, 2, 3, None, 2, 0], [0, 0, None, 0, 0, 0, 1]),
+        ("diana", [3, 1, 1, 1, None, 0, 3], [2, None, 3, 0, 0, 3, None]),
+    ],
+)
+def test_a_row_keeps_its_cluster_though_nulls_put_it_at_no_distance_from_another(db, algorithm, x, y):
+    table = pa.table({"x": x, "y": y})
+    placed = db.mine.predict(db.mine.cluster_model(table, algorithm=algorithm, k=2), table).to_arrow_table()
+    np.testing.assert_array_equal(placed["prediction"], labels_of(getattr(db.mine, algorithm)(table, k=2)))
+
+
 @pytest.mark.parametrize("order", ["id", "id DESC", "hash(id)"])
 def test_of_equal_rows_the_first_by_id_is_the_medoid(db, order):
     table = f"(SELECT range AS id, range // 20 AS x, NULL AS y FROM range(30) ORDER BY {order})"
@@ -226,7 +240,7 @@ def test_of_equal_rows_the_first_by_id_is_the_medoid(db, order):
 
 @pytest.fixture
 def typed(db):
-    db.sql("""CREATE TABLE t AS SELECT
+    db.sql("""CREATE OR REPLACE TABLE t AS SELECT
         range AS id, (range // 3 * 100 + range)::INT AS n, (range // 3 * 5 + 0.25)::DECIMAL(5, 2) AS price,
         DATE '2026-01-01' + (range // 3 * 100 + range)::INT AS day, TIMESTAMP '2026-01-01' + to_hours(range) AS moment,
         TIME '08:00' + to_hours(range) AS clock, to_minutes(range) AS wait, range < 3 AS flag,
@@ -257,11 +271,11 @@ def test_centres_are_in_the_columns_own_units_and_types(typed, algorithm):
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "kmedoids"])
 def test_a_stored_model_places_new_rows_by_the_old_scale(db, algorithm, tmp_path):
-    db.sql("""CREATE TABLE t AS SELECT range % 2 AS shop, 20 + range % 3 * 20 + sin(range) AS age,
+    db.sql("""CREATE OR REPLACE TABLE t AS SELECT range % 2 AS shop, 20 + range % 3 * 20 + sin(range) AS age,
               1e4 * cos(range) AS income, ['a', 'b', 'c'][range % 3 + 1] AS plan FROM range(300)""")
     options = "k := 3, partition_by := [shop]"
     db.sql(f"COPY (FROM cluster_model(t, algorithm := '{algorithm}', {options})) TO '{tmp_path}/model.parquet'")
-    db.sql(f"CREATE TABLE model AS FROM '{tmp_path}/model.parquet'")
+    db.sql(f"CREATE OR REPLACE TABLE model AS FROM '{tmp_path}/model.parquet'")
     placed = f"FROM predict(model, {algorithm}(t, {options}), partition_by := [shop])"
     assert rows(db, f"SELECT bool_and(prediction = cluster), min(probability) {placed}") == [(True, 1)]
     new = "(FROM (VALUES (61, 0, 'new'), (NULL, NULL, 'b'), (NULL, NULL, NULL)) t(AGE, income, plan))"
@@ -295,7 +309,7 @@ def test_a_stored_model_places_new_rows_by_the_old_scale(db, algorithm, tmp_path
     ],
 )
 def test_what_is_refused(db, query, message):
-    db.sql("CREATE TABLE t AS FROM (VALUES (1, 1), (2, 4), (3, 9)) t(x, y)")
+    db.sql("CREATE OR REPLACE TABLE t AS FROM (VALUES (1, 1), (2, 4), (3, 9)) t(x, y)")
     with pytest.raises(rolap.Error, match=message):
         db.sql(f"FROM {query}").fetchall()
 

@@ -22,7 +22,7 @@ CLUSTERERS = ["agnes", "diana", "density_clusters", "grid_clusters", "dbscan", "
 CENTRES = [(0, 0), (20, 0), (10, 17)]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def db():
     with rolap.connect() as db:
         yield db
@@ -44,7 +44,7 @@ def test_defaults_find_plain_clusters_and_models_place_new_rows(db, blobs, name)
     found = np.array(labels(db, f"{name}(blobs)"))
     assert (found == blobs[1])[found >= 0].all()
     assert (found >= 0).mean() > 0.85
-    db.sql(f"CREATE TABLE model AS FROM cluster_model(blobs, algorithm := '{name}')")
+    db.sql(f"CREATE OR REPLACE TABLE model AS FROM cluster_model(blobs, algorithm := '{name}')")
     assert column(db, "SELECT coalesce(prediction, -1) FROM predict(model, blobs)") == found.tolist()
     db.register("fresh", pa.table({"x0": [0.1, 20.1, 10.1, None, 300], "x1": [0.1, 0.1, 17.1, None, 0]}))
     far = None if name in ("grid_clusters", "dbscan", "optics") else 1
@@ -101,8 +101,8 @@ def test_tables_with_next_to_nothing(db, name, values):
     ],
 )
 def test_dbscan_recovers_the_shapes(db, test_data, name, options, least):
-    db.sql("CREATE TABLE t AS FROM read_parquet(?)", [str(test_data / "clustering" / f"{name}.parquet")])
-    assert agreement(column(db, "SELECT class FROM t"), labels(db, f"dbscan(t, features := [x, y]{options})")) >= least
+    db.sql("CREATE OR REPLACE TABLE s AS FROM read_parquet(?)", [str(test_data / "clustering" / f"{name}.parquet")])
+    assert agreement(column(db, "SELECT class FROM s"), labels(db, f"dbscan(s, features := [x, y]{options})")) >= least
 
 
 @pytest.mark.parametrize("call", ["dbscan(t)", "agnes(t, linkage := 'single')", "grid_clusters(t, min_rows := 1)"])

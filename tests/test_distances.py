@@ -16,7 +16,7 @@ FLOWER_WITH_GAPS = """(SELECT * REPLACE (
     if(id = 1, NULL, tubers) AS tubers, if(id = 4, NULL, soil) AS soil) FROM flower)"""
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def db():
     with rolap.connect() as db:
         yield db
@@ -24,7 +24,10 @@ def db():
 
 def load_classics(db, test_data):
     for name in ("ruspini", "agriculture", "flower"):
-        db.sql(f"CREATE TABLE {name} AS FROM read_parquet(?)", [str(test_data / "clustering" / f"{name}.parquet")])
+        db.sql(
+            f"CREATE OR REPLACE TABLE {name} AS FROM read_parquet(?)",
+            [str(test_data / "clustering" / f"{name}.parquet")],
+        )
 
 
 def table_of(points, **more):
@@ -133,7 +136,8 @@ def test_distances_are_those_of_rs_daisy(db, test_data, arguments, total, square
 
 
 def test_pairs_go_by_their_ids_whatever_the_order_of_the_rows(db):
-    db.sql("CREATE TABLE t AS FROM (VALUES ('c', 1, 'n'), ('a', 2, 'n'), ('b', 4, 'n'), ('d', 9, 's')) t(who, x, g)")
+    db.sql("""CREATE OR REPLACE TABLE t AS
+        FROM (VALUES ('c', 1, 'n'), ('a', 2, 'n'), ('b', 4, 'n'), ('d', 9, 's')) t(who, x, g)""")
     pairs = db.sql("FROM distances(t, id := who, partition_by := [g])").fetchall()
     assert pairs == [("n", "a", "b", 2), ("n", "a", "c", 1), ("n", "b", "c", 3)]
     assert db.sql("FROM distances((FROM t LIMIT 0), id := who)").fetchall() == []
@@ -159,7 +163,7 @@ def test_pairs_go_by_their_ids_whatever_the_order_of_the_rows(db):
     ],
 )
 def test_what_distances_refuses(db, arguments, message):
-    db.sql("CREATE TABLE t AS FROM (VALUES (1, 'red'), (2, 'blue'), (3, 'red')) t(x, c)")
+    db.sql("CREATE OR REPLACE TABLE t AS FROM (VALUES (1, 'red'), (2, 'blue'), (3, 'red')) t(x, c)")
     with pytest.raises(rolap.Error, match=message):
         db.sql(f"FROM distances({arguments})")
 
@@ -175,7 +179,8 @@ def test_silhouettes_are_scikit_learns(db):
 
 
 def test_silhouettes_with_named_clusters_and_rows_in_none(db):
-    db.sql("CREATE TABLE t AS FROM (VALUES (0, 'a'), (2, 'a'), (5, 'b'), (3, NULL), (NULL, 'b'), (20, 'c')) t(x, team)")
+    db.sql("""CREATE OR REPLACE TABLE t AS
+        FROM (VALUES (0, 'a'), (2, 'a'), (5, 'b'), (3, NULL), (NULL, 'b'), (20, 'c')) t(x, team)""")
     scored = db.sql("SELECT silhouette, neighbor FROM silhouette(t, cluster := team)").fetchall()
     assert scored == [(0.6, "b"), (pytest.approx(1 / 3), "b"), (0, "a"), (None, None), (None, None), (0, "b")]
     alone = db.sql("SELECT DISTINCT silhouette FROM silhouette((FROM t WHERE team = 'a'), cluster := team)")
@@ -185,7 +190,9 @@ def test_silhouettes_with_named_clusters_and_rows_in_none(db):
 
 
 def test_silhouettes_of_many_rows_need_a_sample(db):
-    db.sql("CREATE TABLE t AS SELECT range % 2 AS cluster, range % 2 * 9 + sin(range) AS x FROM range(100001)")
+    db.sql(
+        "CREATE OR REPLACE TABLE t AS SELECT range % 2 AS cluster, range % 2 * 9 + sin(range) AS x FROM range(100001)"
+    )
     with pytest.raises(rolap.Error, match="Give sample"):
         db.sql("FROM silhouette(t)")
     query = "SELECT x, silhouette FROM silhouette((FROM t ORDER BY {}), sample := 50) ORDER BY x"

@@ -13,7 +13,7 @@ RULES = """FROM (VALUES (1, NULL, NULL, 0.7), (2, 1, 'income < 130', 7 / 9), (3,
 DOTS = "FROM (VALUES (7, 1, 2, 0), (8, 3, 4, 1), (9, 5, 6, 0), (10, 7, 8, NULL)) t(id, age, spend, my_cluster)"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def db():
     with rolap.connect() as db:
         yield db

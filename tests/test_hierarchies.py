@@ -15,7 +15,7 @@ LINKAGES = ["single", "complete", "average", "centroid", "ward"]
 METHODS = ["agnes", "diana", "density"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def db():
     with rolap.connect() as db:
         yield db

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rolap.mining.clustering.distance_kernels import RUN, find_nearest, measure_rows
+from rolap.mining.clustering.distinct import places_among
 from rolap.mining.clustering.measure import Measure
 from rolap.mining.threads import in_parallel, spans
 from rolap.progress import Progress, silent
@@ -40,7 +41,10 @@ def condensed(measure: Measure, points: np.ndarray, progress: Progress = silent)
 def nearest(
     measure: Measure, points: np.ndarray, centres: np.ndarray, progress: Progress = silent
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest centre, the first of equals, and the distance to it. -1 if all are infinitely far."""
+    """Each point's nearest centre, and the distance to it. -1 if all are infinitely far.
+
+    Of centres equally near it takes the first. But NULLs can put unequal points at distance 0, and then its equal wins.
+    """
     found, least = np.empty(len(points), np.int32), np.empty(len(points))
     ones, targets = transposed(points), transposed(centres)
 
@@ -48,6 +52,10 @@ def nearest(
         find_nearest(ones, targets, first, last, *rule_and_axes(measure, points[first:last], centres), found, least)
 
     in_pieces(fill, len(points), max(_PIECE // max(centres.size, 1), RUN), progress)
+    if has_gaps(centres) or has_gaps(points):
+        tied = np.flatnonzero(least == 0)
+        equals = places_among(ones[:, tied], targets)
+        found[tied[equals >= 0]] = equals[equals >= 0]
     return found, least
 
 

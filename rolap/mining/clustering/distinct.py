@@ -47,6 +47,14 @@ def ranked(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return places, examples
 
 
+def places_among(wanted: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The place of a known point that equals each wanted one, or -1. Both have a row for each axis."""
+    ranks, examples = ranked(np.concatenate([known, wanted], axis=1))
+    places = np.full(len(examples), -1)
+    places[ranks[: known.shape[1]]] = np.arange(known.shape[1])
+    return np.asarray(places[ranks[known.shape[1] :]])
+
+
 def connected(count: int, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
     """A label for each of so many things, which is the same for those that these pairs link."""
     from scipy.sparse import coo_array, csgraph

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolap.mining.clustering.cloud import NOISE, Cloud, Clustered
-from rolap.mining.clustering.distinct import connected, ranked
+from rolap.mining.clustering.distinct import connected, places_among, ranked
 from rolap.mining.clustering.measure import Measure
 from rolap.mining.clustering.placement import placing
 from rolap.mining.model import Model, Predictor
@@ -62,7 +62,7 @@ def grid_clusters(cloud: Cloud, intervals: Mapping[str, int], min_rows: int | No
     pairs = []
     for axis, step in enumerate(np.eye(axes, dtype=np.int64)):
         progress("Joining cells", (1 + axis / axes) / 2)
-        next_door = _find(dense + step[:, None], dense)
+        next_door = places_among(dense + step[:, None], dense)
         pairs.append([np.flatnonzero(next_door >= 0), next_door[next_door >= 0]])
     labels = np.full(len(sizes), NOISE, np.int32)
     labels[is_dense] = connected(dense.shape[1], *np.concatenate(pairs, axis=1))
@@ -74,7 +74,7 @@ def predictor(model: Model) -> Predictor:
     grid, labels = Grid(model.state["grid"]), np.append(model.state["labels"], NOISE)
 
     def scores(_: Measure, points: np.ndarray) -> np.ndarray:
-        found = _find(np.array(list(grid.cells(points))), model.state["cells"])
+        found = places_among(np.array(list(grid.cells(points))), model.state["cells"])
         return np.asarray(labels[found, None] == np.arange(len(model.state["numbers"])))
 
     return placing(model, scores)
@@ -84,11 +84,3 @@ def _usual_density(sizes: np.ndarray) -> float:
     """A share of what the median row finds in its cell."""
     ordered = np.sort(sizes)
     return max(float(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]) * _DENSE_SHARE, 2)
-
-
-def _find(wanted: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """The place of each wanted cell among the others, or -1. Both have a row for each axis."""
-    ranks, examples = ranked(np.concatenate([cells, wanted], axis=1))
-    places = np.full(len(examples), -1)
-    places[ranks[: cells.shape[1]]] = np.arange(cells.shape[1])
-    return np.asarray(places[ranks[cells.shape[1] :]])
