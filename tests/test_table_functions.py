@@ -210,6 +210,17 @@ def test_a_wrong_call_is_explained(db, sql, message):
     assert rows(db, "SELECT count(*) FROM t") == [(12,)]
 
 
+def test_the_cells_together_have_a_limit(db, monkeypatch):
+    monkeypatch.setattr("rolap.mining.cells.MOST_ROWS_MADE", 2)
+    with pytest.raises(rolap.MiningError, match="more than 2 rows in all"):
+        db.sql("FROM total(t, of := x, partition_by := g)")
+
+
+def test_cells_get_all_columns_if_no_other_option_names_one(db):
+    found = rows(db, "FROM frequent_itemsets((SELECT g, y FROM t), partition_by := g, min_count := 3)")
+    assert [(row[0], row[2]) for row in found] == [(1, 3), (2, 3)]
+
+
 def test_a_prefix_names_new_columns_apart(db):
     assert db.sql("FROM numbered(numbered(t), prefix := 'again_')").columns[-2:] == ["n", "again_n"]
 

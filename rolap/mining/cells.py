@@ -17,6 +17,7 @@ from rolap.progress import Progress
 from rolap.quoting import fold
 
 MOST_CELLS = 100_000
+MOST_ROWS_MADE = 100_000_000
 
 Key = tuple[Any, ...]
 Keys = dict[str, str]
@@ -66,7 +67,7 @@ def _mine_cells(
     _check_not_named(operator, keys, options)
     cells, rest = _cells(data, keys), with_identifiers_marked(data.drop_columns(list(keys)))
     companions = [_split(table, keys) for table in others]
-    results = []
+    results, made = [], 0
     for done, (key, rows) in enumerate(cells.items() if cells else [((), np.zeros(0, int))]):
 
         def tell(step: str, share: float, done: int = done) -> None:
@@ -83,6 +84,9 @@ def _mine_cells(
         except MiningError as error:
             place = " and ".join(f"{name} = {spelled(value)}" for name, value in zip(keys, key, strict=False))
             raise MiningError(f"Where {place}: {error}" if place else str(error)) from error
+        made += 0 if operator.adds_columns else len(results[-1])
+        if made > MOST_ROWS_MADE:
+            raise MiningError(f"The cells make more than {MOST_ROWS_MADE:,} rows in all. Mine fewer of them at a time.")
     if not cells:
         return results[0] if operator.adds_columns else side_by_side(data.select(list(keys)), results[0][:0])
     if operator.adds_columns:

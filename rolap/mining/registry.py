@@ -124,8 +124,10 @@ class Operator:
         """The columns of its last input that it needs, given checked options."""
         if self.adds_columns or self.passes_options_on or not (self.reads_only_named or options.get("features")):
             return list(columns)
+        if not self.named_columns({**options, "partition_by": None}):
+            return list(columns)
         named = self.named_columns(options)
-        return [column for column in columns if column in named] or list(columns)
+        return [column for column in columns if column in named]
 
     def named_columns(self, options: Mapping[str, Any]) -> set[str]:
         values = [options.get(name) for name, option in self.options.items() if names_columns(option.kind)]
