@@ -215,6 +215,7 @@ def test_foodmart(test_data: Path, spark: Any) -> None:
             "max(loud)",
             r"in the view sales, upper\(note\) has",
         ),
+        ("ALTER TABLE shop ALTER shop_id TYPE VARCHAR", "max(shop.area)", "the join to shop casts text"),
         ("SET TimeZone = 'Europe/Paris'", "max(hour(sold::TIMESTAMPTZ))", "time zone Europe/Paris"),
         ("SET default_collation = 'nocase'", "max(note)", "collation"),
         (

@@ -77,7 +77,8 @@ class Files:
         """The types that the scanned columns have in these files, and None where one lacks them. DuckDB casts them."""
         sql = """SELECT DISTINCT list((name, duckdb_type, coalesce(num_children, 0)) ORDER BY column_id)
             FROM parquet_schema(?) GROUP BY file_name"""
-        found = names and self._ask(lambda cursor: cursor.execute(sql, [list(map(escaped, names))]).fetchall())
+        patterns = list(map(escaped, names))
+        found = self._ask(lambda cursor: cursor.execute(sql, [patterns]).fetchall()) if names else None
         schemas = [dict(_top_level(fields)) for (fields,) in found or ()]
         return [(column, schema.get(fold(column.name))) for schema in schemas for column in self.scanned_columns]
 

@@ -153,8 +153,8 @@ def _unsteady(select: Node, words: frozenset[str], calls: frozenset[str], catalo
         return f"it calls {min(odd)}(), whose value could change unseen"
     casts = {fold(node["type_name"]) for node in _walk(select) if node.get("class") == "TYPE"}
     users = "SELECT lower(type_name) FROM duckdb_types() WHERE NOT internal"
-    if casts and (odd := casts & {name for (name,) in catalog.connection.execute(users).fetchall()}):
-        return f"it casts to the type {min(odd)}, which could be redefined unseen"
+    if casts and (own := casts & {name for (name,) in catalog.connection.execute(users).fetchall()}):
+        return f"it casts to the type {min(own)}, which could be redefined unseen"
     if "collate" in words:
         return "it gives a column a collation"
     picks = any(node.get("distinct_on_targets") for node in _walk(select))

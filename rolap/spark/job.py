@@ -17,6 +17,7 @@ from rolap.query.binder import Binder
 from rolap.query.dialect import Node, call
 from rolap.query.joins import base_tables, group_by, star_sql, where
 from rolap.query.partials import Partial
+from rolap.query.refusal import Refusal
 from rolap.query.star import Table, Term, attributes_of
 from rolap.spark import types
 from rolap.spark.expressions import Translator
@@ -164,6 +165,8 @@ def _summed_as(term: Term, binder: Binder, rows: int) -> str:
 
 
 def _condition(join: Table, translator: Translator) -> str:
+    if join.casts_text:
+        raise Refusal(f"the join to {table_name(join)} casts text, which Spark does by other rules")
     pairs = zip(join.foreign_key, join.key, strict=True)
     equalities = (exp.EQ(this=theirs.term.node.copy(), expression=ours.term.node.copy()) for theirs, ours in pairs)
     return " AND ".join(spark_sql(translator.translate(equality)) for equality in equalities)
