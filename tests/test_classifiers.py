@@ -78,6 +78,13 @@ def test_a_few_rows_repeated_many_times_are_learned_from_evenly(db, call):
     assert rows(db, judged) == [(0.9, pytest.approx(0.9, abs=0.05))]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("trainer", ["svm", "perceptron", "naive_bayes"])
+def test_the_farthest_outlier_gets_a_probability(db, trainer):
+    model = getattr(db.mine, trainer)("SELECT range / 100 AS x, range > 9 AS y FROM range(30)", target="y")
+    assert 0.5 <= db.mine.predict(model, "SELECT 1e308 AS x").fetchone()[2] <= 1
+
+
 def test_a_perceptron_learns_what_a_line_can_part_and_shows_the_line(db):
     both, either = truth_table([0, 0, 0, 1]), truth_table([0, 1, 1, 0])
     model = db.mine.perceptron(both, target="y")
@@ -180,6 +187,8 @@ def test_naive_bayes_need_not_assume_one_hump(db, estimate):
         ("predict((SELECT * REPLACE ('svm' AS algorithm) FROM knn(t, target := 'y')), t)", "were edited"),
         ("predict((SELECT * REPLACE ('{}' AS options) FROM knn(t, target := 'y')), t)", "were edited"),
         ("model_rules((SELECT * REPLACE (NULL AS state) FROM decision_tree(t, target := 'y')))", "damaged"),
+        ("decision_tree(t, target := 'y', class_weight := {'true': 1e308})", "at most 1,000,000,000"),
+        ("evaluate(svm(t, target := 'x'), (SELECT 'nan'::DOUBLE AS x, true AS y))", "holds NaN"),
         ("perceptron(t, target := 'y', class_weight := {'maybe': 2})", "no value of y"),
     ],
 )

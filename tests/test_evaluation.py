@@ -119,3 +119,14 @@ def test_the_churn_example_finds_who_leaves():
     assert min(held_out[-1][2], validated[0][2]) > 0.65
     at_risk = {segment: flagged / customers for segment, customers, flagged, _ in by_segment}
     assert max(at_risk["Professional"], at_risk["Family"]) < 0.5 < min(at_risk["Student"], at_risk["Retiree"])
+
+
+def test_classes_are_compared_under_the_targets_collation(db):
+    db.sql("CREATE TABLE said AS SELECT range AS x, if(x < 20, 'Yes', 'no') COLLATE nocase AS y FROM range(40)")
+    counted = "FROM confusion_matrix(decision_tree(said, target := 'y'), (SELECT x, upper(y) AS y FROM said))"
+    assert db.sql(f"{counted} WHERE count > 0").fetchall() == [("Yes", "Yes", 20), ("no", "no", 20)]
+
+
+def test_a_weighted_class_of_one_row_can_be_cross_validated(db):
+    table = "SELECT range AS x, range // 20 AS y FROM range(41)"
+    assert db.mine.cross_validate(table, target="y", folds=2, class_weight={2: 3}).fetchone()[2] > 0.8

@@ -55,7 +55,8 @@ def predictor(model: Model) -> Predictor:
             scores += table[bins.bin_numbers(column, state[f"edges_{at}"]) if f"edges_{at}" in state else column]
             if f"bell_{at}" in state and state[f"bell_{at}"][1].all():
                 means, deviations = state[f"bell_{at}"]
-                distances = np.clip((column[:, None] - means) / deviations, -1e100, 1e100)
+                with np.errstate(over="ignore"):
+                    distances = np.clip((column[:, None] - means) / deviations, -1e100, 1e100)
                 scores -= np.nan_to_num(np.square(distances) / 2 + np.log(deviations))
         return Guess(probabilities(scores))
 

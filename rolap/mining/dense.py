@@ -14,6 +14,7 @@ MOST_INDICATORS = 100
 MOST_CELLS = 500_000_000
 
 NUMBER, IS_NULL = -1, -2
+_FARTHEST = 1e20  # standard deviations, so that no sum or kernel of an outlier overflows
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,9 @@ class Dense:
         for at, (source, code) in enumerate(zip(self.sources, self.codes, strict=True)):
             column = columns[source]
             if code == NUMBER:
-                matrix[:, at] = np.nan_to_num((column - self.centres[at]) / self.spreads[at])
+                with np.errstate(over="ignore"):
+                    scaled = (column - self.centres[at]) / self.spreads[at]
+                matrix[:, at] = np.nan_to_num(scaled.clip(-_FARTHEST, _FARTHEST))
             else:
                 matrix[:, at] = np.isnan(column) if code == IS_NULL else column == code
         return matrix

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from rolap.errors import MiningError, suggestion
 from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, row_hashes
 from rolap.mining.model import Model
-from rolap.mining.options import Column, Positive
-from rolap.mining.tables import sql_type
+from rolap.mining.options import Column, Within
+from rolap.mining.tables import collation, sql_type
 from rolap.quoting import fold
 
 MOST_CLASSES = 1000
@@ -24,7 +24,7 @@ class Task(Selection):
     """The options that every trainer has."""
 
     target: Column
-    class_weight: Literal["balanced"] | dict[Any, Positive] | None = None
+    class_weight: Literal["balanced"] | dict[Any, Annotated[float, Within(10**-9, 10**9)]] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Examples:
         """The rows that have a target, in the order in which they came."""
         labelled = labelled_rows(data, task.target)
         target = Feature.of(task.target, labelled[task.target], as_category=not regression)
+        target = replace(target, collation=collation(data.field(task.target)))
         labels = target.encode(labelled[task.target])
         if not regression:
             _check_classes(target, labels)

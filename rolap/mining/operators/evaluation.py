@@ -81,9 +81,12 @@ def cross_validate(
         def tell(step: str, share: float, done: float = done) -> None:
             progress(f"Fold {int(done) + 1} of {folds}: {step}", (done + share / 2) / folds)
 
+        others = np.delete(np.arange(len(labelled)), rows)
+        if isinstance(task.class_weight, dict) and examples.classes:  # a fold may hold the only row of a class
+            names, weights = examples.target.categories, examples.class_weights.tolist()
+            options["class_weight"] = {names[label]: weights[label] for label in np.unique(examples.labels[others])}
         try:
-            others = labelled.take(np.delete(np.arange(len(labelled)), rows))
-            model = Model.of_table(trainer.apply([others], options, tell))
+            model = Model.of_table(trainer.apply([labelled.take(others)], options, tell))
         except MiningError as error:
             raise MiningError(f"In fold {done + 1} of {folds}: {error}") from error
         scores.append(scores_of(model, labelled.take(rows), examples.target, partial(tell, done=done + 0.5)))
@@ -106,11 +109,13 @@ def _outcomes(model: Model, data: pa.Table, progress: Progress) -> Outcomes:
     labelled, target, target_type = labelled_rows(data, name), model.target, model.target_type
     if not target.is_number:
         present = Feature.of(name, labelled[name], as_category=True).categories
-        unseen = sorted(set(present) - set(target.categories))
+        codes = target.encode(pa.chunked_array([present], pa.string()))
+        unseen = sorted(text for text, code in zip(present, codes, strict=True) if code > target.null_code)
         own_type = sql_type(data.field(name))
         if len(unseen) > MOST_CLASSES or (len(unseen) == len(present) and own_type != target_type):
             raise MiningError(f"{name} holds values such as {unseen[0]!r}, unlike the model's classes. Cast or bin it.")
         target = replace(target, categories=(*target.categories, *unseen))
         target_type = "VARCHAR" if unseen and own_type != target_type else target_type
-    scores = scores_of(model, labelled, target, progress)
-    return Outcomes(target, target_type, target.encode(labelled[name]), scores, len(data) - len(labelled))
+    if np.isnan(truth := target.encode(labelled[name])).any():
+        raise MiningError(f"{name} holds NaN, which no prediction can be compared with. Make it NULL.")
+    return Outcomes(target, target_type, truth, scores_of(model, labelled, target, progress), len(data) - len(labelled))
