@@ -10,8 +10,8 @@ from rolap import materializing
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
-from rolap.cubes import CubeStar, level_names
-from rolap.errors import MaterializeError
+from rolap.cubes import CubeStar, find_table, level_names
+from rolap.errors import MaterializeError, ModelError
 from rolap.model import Model, model_to_toml, read_model
 from rolap.progress import Progress
 from rolap.query.joins import select_sql
@@ -171,7 +171,13 @@ def _infer(state: State) -> Model:
     from rolap.ingest import infer_model
     from rolap.ingest.tables import parquet_views
 
-    return infer_model(state.session.rows, parquet_views(state.session.catalog))
+    catalog = state.session.catalog
+    if model := state.model:  # it would be replaced by one that lacks these
+        names = [*(cube.fact for cube in model.cubes.values()), *(part.table for part in model.dimensions.values())]
+        for table in filter(None, (find_table(catalog, name) for name in names)):
+            if (files := catalog.files(table)) and files.rows is None:
+                raise ModelError(f"The files of {table} can't be read, so the model stays as it is.")
+    return infer_model(state.session.rows, parquet_views(catalog))
 
 
 def _store(state: State, model: Model) -> None:

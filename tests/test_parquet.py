@@ -315,3 +315,17 @@ def test_changes_while_closed(lake: Twin) -> None:
         with rolap.connect("lake.duckdb", read_only=True) as db:
             assert freshness(db) == {state}
             assert sorted(db.sql(SUMS).fetchall()) == sorted(lake.duck.sql(SUMS).fetchall())
+
+
+def test_a_model_is_not_inferred_again_while_its_files_are_out_of_reach(lake: Twin) -> None:
+    model = lake.db.define().model
+    Path("sales").rename("unmounted")
+    with pytest.raises(rolap.ModelError, match="files of sales can't be read"):
+        lake.db.define()
+    assert lake.db.model == model
+
+
+def test_a_refused_view_of_the_facts_gives_its_own_reason(lake: Twin) -> None:
+    lake.run("CREATE OR REPLACE VIEW sales AS FROM 'sales/*/*.parquet' LIMIT 9999")
+    with pytest.raises(rolap.MaterializeError, match="other rows each time"):
+        lake.db.sql(f"CREATE MATERIALIZED VIEW totals AS {SUMS}")

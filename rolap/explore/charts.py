@@ -158,7 +158,7 @@ def _needing_matplotlib() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ChartError("Plots need matplotlib. Install it with: pip install 'rolap[plot]'") from error
+        raise ChartError('Plots need matplotlib. In a clone of rolap, run: pip install ".[plot]"') from error
 
 
 def _value_column(grid: Grid, name: str | None) -> int:

@@ -141,6 +141,8 @@ class Statement:
         here = self.catalog.resolve(parts)
         there = self.catalog.resolve([view.database, view.schema, *parts][: 3 - len(parts)] + parts)
         entry = here if there is None or there == here else None if here else there
+        if not (here or there) and "parquet" in view.definition and (reason := self.catalog.why_not_followed(view)):
+            raise Refusal(f"the view {view.name} can't stand for a table, because {reason}")
         if entry is None:
             raise Refusal(f"{'.'.join(parts)} in the view {view.name} has more than one meaning; qualify it there")
         return entry
