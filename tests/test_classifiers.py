@@ -85,6 +85,14 @@ def test_the_farthest_outlier_gets_a_probability(db, trainer):
     assert 0.5 <= db.mine.predict(model, "SELECT 1e308 AS x").fetchone()[2] <= 1
 
 
+@pytest.mark.parametrize("trainer", ["genetic_rules", "lazy_rules", "pattern_tree"])
+def test_a_reason_is_true_of_its_row_between_neighbouring_floats(db, trainer):
+    db.sql("CREATE TABLE t AS SELECT (1 + range / 2 ** 23)::FLOAT AS x, range // 7 % 2 AS y FROM range(70)")
+    db.sql(f"CREATE TABLE p AS FROM predict({trainer}(t, target := 'y'), t)")
+    for (reason,) in rows(db, "SELECT DISTINCT reason FROM p"):
+        assert rows(db, f"SELECT bool_and({reason}) FROM p WHERE reason = '{reason}'") == [(True,)]
+
+
 def test_a_perceptron_learns_what_a_line_can_part_and_shows_the_line(db):
     both, either = truth_table([0, 0, 0, 1]), truth_table([0, 1, 1, 0])
     model = db.mine.perceptron(both, target="y")

@@ -50,6 +50,7 @@ class Feature:
     categories: tuple[str, ...] = ()  # as text, in the column's own order
     collation: str = ""
     is_zoned: bool = False  # a timestamp that counts in UTC
+    is_float: bool = False  # a number that SQL holds in four bytes
 
     @staticmethod
     def of(name: str, column: pa.ChunkedArray, as_category: bool = False) -> "Feature":
@@ -57,7 +58,8 @@ class Feature:
         if kind == "boolean":
             return Feature(name, kind, ("false", "true"))
         if kind != "category" and not as_category:
-            return Feature(name, kind, is_zoned=bool(getattr(column.type, "tz", None)))
+            is_zoned = bool(getattr(column.type, "tz", None))
+            return Feature(name, kind, is_zoned=is_zoned, is_float=pa.types.is_float32(column.type))
         if kind == "interval":
             raise MiningError(f"{name} holds intervals, which can't be categories. Cast it to text.")
         values = pc.unique(column).drop_null()
@@ -99,7 +101,9 @@ class Feature:
         if not self.is_number:
             return self.categories[int(value)] if self.kind == "boolean" else literal(self.categories[int(value)])
         if self.kind == "number":
-            return repr(float(value)).removesuffix(".0")
+            # DuckDB rounds a constant to FLOAT to compare it with a FLOAT column. A cut may only be rounded up.
+            would_fall = self.is_float and float(np.float32(value)) < value
+            return repr(float(value)).removesuffix(".0") + "::DOUBLE" * bool(would_fall)
         if self.kind == "interval":
             return f"INTERVAL '{value:.6f} seconds'"
         try:
