@@ -11,7 +11,7 @@ import pytest
 
 from rolap.cli.shell.commands import COMMANDS
 from rolap.cli.shell.subtotals import mark
-from tests.test_cli import BY_REGION, DOCS, ROLAP, demo, heed_ctrl_c, run  # noqa: F401
+from tests.test_cli import BY_REGION, ROLAP, demo, heed_ctrl_c, run  # noqa: F401
 
 AWKWARD = 'a,"b"\t|<i>*c*\n\x1b[2J\x9b\u202e'
 PETS = "CREATE TABLE pet AS FROM (VALUES ('cat', 1, 1.5), ('cat', 2, 10), (NULL, 1, 0.25)) t(kind, age, cost);"
@@ -228,7 +228,7 @@ def test_a_wrong_command_says_what_would_be_right(demo, line, message):  # noqa:
 
 
 def test_every_dot_command_is_documented():
-    page = (DOCS / "shell.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/shell.md").read_text()
     assert [name for name in COMMANDS if f"`{name}" not in page] == []
 
 

@@ -96,7 +96,8 @@ def _is_coincidence(reference: Reference, confirmed: Sequence[Reference]) -> boo
         # Two fact tables at one grain: each part of the key is a reference in its own right.
         return all(any((other.source, other.on) == (target, (part,)) for other in confirmed) for part in reference.key)
     # Customers have a city, and markets may have one each; but a market is known by its own key.
-    usual_key = max((other for other in confirmed if other.target == target), key=lambda other: other.source.size).key
+    inbound = [other for other in confirmed if other.target == target]
+    usual_key = max(inbound, key=lambda other: (other.clue, other.source.size)).key
     if reference.key == usual_key:
         return False
     joined_already = any((other.source, other.target, other.key) == (source, target, usual_key) for other in confirmed)

@@ -141,7 +141,8 @@ def _given(edges: list[Any], feature: Feature) -> np.ndarray:
 
 
 def _ranges(feature: Feature, cuts: np.ndarray) -> list[str]:
-    texts = [feature.literal(cut).rstrip("'").rpartition("'")[2] for cut in cuts]  # a date, without DATE '...'
+    literals = (feature.literal(cut).removesuffix("::DOUBLE") for cut in cuts)
+    texts = [text.rstrip("'").rpartition("'")[2] for text in literals]  # a date, without DATE '...'
     if not texts:
         return ["all"]
     return [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f">= {texts[-1]}"]
