@@ -83,6 +83,11 @@ def test_rewritten(shop, sql):
         ("SELECT list_transform([1], lambda DAY_ID: day_id) FROM sales GROUP BY day_id", "plain columns"),
         ("SELECT count(*) FROM (SELECT regexp_split_to_table('a b', ' '), paid FROM sales)", "several rows"),
         ("SELECT count(*) FROM (SELECT (SELECT sum(paid)) FROM sales)", "fact rows themselves"),
+        (
+            "SELECT sum(copies) AS shop_id, shop.shop_id FROM sales LEFT JOIN shop USING (shop_id)"
+            " GROUP BY shop.shop_id HAVING shop_id > 10",
+            "two columns are named",
+        ),
         ("SELECT day_id + 1 AS day_id FROM sales GROUP BY day_id + 1 HAVING day_id + 1 > 4", "both a column"),
         ("FROM sales, book SELECT sum(paid)", "not joined"),
         ("SELECT sum(paid) FROM sales f JOIN shop s JOIN shop r USING (region) ON s.shop_id = f.shop_id", "nested"),

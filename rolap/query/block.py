@@ -152,8 +152,15 @@ class Block:
             self._places.append((node, term))
         elif not item or (is_column and clause != "having"):
             raise Refusal(f"{render(node)} is neither grouped by nor aggregated; list it in GROUP BY")
+        elif any(fold(column.name) == fold(node.name) for column in self._unaliased_columns()):
+            # The rewritten query spells that column's name out, which would take over the alias.
+            raise Refusal(f"two columns are named {node.name}; rename one")
         elif set(node.name) & set(".( "):  # it could be taken for a column of the source
             self._read_alias_by_its_text(node, item)
+
+    def _unaliased_columns(self) -> list[Node]:
+        items = (bare(item.unalias()) for item in self._select.expressions if item.meta_get("name") or not item.alias)
+        return [item for item in items if isinstance(item, exp.Column)]
 
     def _read_alias_by_its_text(self, node: exp.Column, item: Node) -> None:
         whole = bare(item.this)
