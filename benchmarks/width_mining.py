@@ -1,4 +1,4 @@
-"""Every mining operator on a tenth of TPC-DS's store sales, for `benchmarks.width`. The peers are scikit-learn's.
+"""Every mining operator on a thirtieth of TPC-DS's store sales, for `benchmarks.width`, beside scikit-learn.
 
 Methods whose work grows with the square of the rows get a twentieth of that.
 """
@@ -24,13 +24,13 @@ CREATE TABLE lines AS
 SELECT ss_ticket_number AS ticket, i_class, i_category, ss_quantity AS quantity, ss_list_price::DOUBLE AS price,
     ss_sales_price::DOUBLE AS paid, (ss_net_profit > 0)::VARCHAR AS class
 FROM {store_sales} JOIN {item} ON ss_item_sk = i_item_sk
-WHERE ss_ticket_number % 10 = 0 AND ss_quantity + ss_list_price + ss_sales_price + ss_net_profit IS NOT NULL
+WHERE ss_ticket_number % 30 = 0 AND ss_quantity + ss_list_price + ss_sales_price + ss_net_profit IS NOT NULL
 ORDER BY ticket;
 CREATE TABLE labelled AS SELECT i_category, quantity, price, paid, class FROM lines;
 CREATE TABLE points AS SELECT quantity::DOUBLE AS quantity, price, paid FROM lines;
 CREATE TABLE few_labelled AS FROM labelled LIMIT (SELECT count(*) // 20 FROM lines);
 CREATE TABLE few_points AS FROM points LIMIT (SELECT count(*) // 20 FROM lines);
-CREATE TABLE fewer_points AS FROM points LIMIT (SELECT count(*) // 200 FROM lines);
+CREATE TABLE fewer_points AS FROM points LIMIT (SELECT count(*) // 100 FROM lines);
 CREATE TABLE unknown AS SELECT * EXCLUDE (class) FROM labelled LIMIT 1000;
 CREATE TABLE tree AS FROM decision_tree(labelled, target := 'class');
 CREATE TABLE line AS FROM perceptron(few_labelled, target := 'class');
