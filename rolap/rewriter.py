@@ -24,12 +24,12 @@ from rolap.query.dialect import render
 from rolap.query.joins import select_sql
 from rolap.query.meaning import check_builtins
 from rolap.query.pivot import group_before_pivots
+from rolap.query.quirks import check_quirks
 from rolap.query.refusal import Refusal
 from rolap.query.scope import Scope, from_items, plain_select, tables_read
 from rolap.query.shape import label_of, shape_of
 from rolap.query.star import StarQuery
 from rolap.query.statement import Statement
-from rolap.query.time_grain import check_truncations
 from rolap.quoting import fold
 from rolap.request import Text
 from rolap.store.history import Asked
@@ -157,7 +157,7 @@ class _Rewriter:
         if not instances:
             raise scope.unmerged or Refusal(f"{fact} is read inside a join or a PIVOT that has to see its rows")
         block = (Block if aggregates else Listing)(scope, instances[0])
-        check_truncations(block.query.terms)
+        check_quirks(block.query)
         return block
 
     def _source(self, block: Block, fact: TableName) -> Source:

@@ -88,6 +88,7 @@ def test_rewritten(shop, sql):
             " GROUP BY shop.shop_id HAVING shop_id > 10",
             "two columns are named",
         ),
+        (f"SELECT count(*) FROM {STAR} WHERE genre IN ('a', 'b', NULL) AND genre = 'novel'", "lists NULL"),
         ("SELECT day_id + 1 AS day_id FROM sales GROUP BY day_id + 1 HAVING day_id + 1 > 4", "both a column"),
         ("FROM sales, book SELECT sum(paid)", "not joined"),
         ("SELECT sum(paid) FROM sales f JOIN shop s JOIN shop r USING (region) ON s.shop_id = f.shop_id", "nested"),

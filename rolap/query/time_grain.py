@@ -5,7 +5,6 @@ so the month's first day can stand in for `d`. `week(d)` and `d < DATE '2026-04-
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -13,7 +12,6 @@ from sqlglot import exp
 from rolap.query.binder import Binder, is_constant
 from rolap.query.dialect import Node, Ref, bare, call, function_name, render
 from rolap.query.meaning import is_momentary
-from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Term
 
 # Each grain, and the next coarser ones that it nests in. Weeks nest in nothing.
@@ -38,7 +36,6 @@ _GRAIN_OF_PART = {grain: grain for grain in _NESTS_IN} | {
 }
 _GRAIN_OF_FORMAT = {"Yy": "year", "mbB": "month", "GV": "week", "deaAjwu": "day", "HIp": "hour", "M": "minute"}
 _ZONED = "TIMESTAMP WITH TIME ZONE"
-_WITHIN_A_DAY = re.compile(r"(h|min|[mu]?sec|millis|micro|epoch).*|[mu]?")  # DuckDB's spellings, less a final s
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Buckets:
         if _is_cast_to_date(node):
             grain, argument = "day", node.this if isinstance(node, exp.Cast) else node.expressions[0]
         elif function_name(node) in ("date_trunc", "datetrunc") and len(node.expressions) == 2:
-            grain, argument = _unit(node.expressions[0]), node.expressions[1]
+            grain, argument = unit_of(node.expressions[0]), node.expressions[1]
         else:
             return None
         if not isinstance(argument, Ref) or grain not in _NESTS_IN:
@@ -114,26 +111,13 @@ def bucket_for(term: Term, attribute: Attribute) -> Term | None:
     return None
 
 
-def check_truncations(terms: Iterable[Term]) -> None:
-    """DuckDB's optimizer takes `date_trunc('hour', d) = x` for a range of days, an empty one if `d` is a DATE.
-
-    The answer then depends on the plan, so only the query's own text is sure to give DuckDB's.
-    """
-    for term in (term for term in terms if "trunc" in term.sql.lower()):
-        for node in term.node.walk():
-            if function_name(node) in ("date_trunc", "datetrunc") and node.find_ancestor(exp.Predicate):
-                dates = [ref.this for ref in node.find_all(Ref) if ref.this.type == "DATE"]
-                if dates and _WITHIN_A_DAY.fullmatch(_unit(node.expressions[0])):
-                    raise Refusal(f"{dates[0].name} is a date, with no hours to truncate; compare the date itself")
-
-
 def date_part(node: Node) -> tuple[str, str] | None:
     """`year(d)`, `date_part('year', d)` and `extract(year FROM d)` as one value: the part, and the argument's SQL."""
     name = function_name(node)
     if isinstance(node, exp.Extract):
-        part, argument = _unit(node.this), node.expression
+        part, argument = unit_of(node.this), node.expression
     elif name in ("date_part", "datepart") and len(node.expressions) == 2:
-        part, argument = _unit(node.expressions[0]), node.expressions[1]
+        part, argument = unit_of(node.expressions[0]), node.expressions[1]
     elif name and len(node.expressions) == 1:
         part, argument = name, node.expressions[0]
     else:
@@ -145,11 +129,11 @@ def _grains_read(node: Node) -> tuple[list[str | None], Node | None]:
     """The grains that a date function tells apart, and its date argument."""
     name, arguments = function_name(node), node.expressions
     if isinstance(node, exp.Extract):
-        return [_GRAIN_OF_PART.get(_unit(node.this))], node.expression
+        return [_GRAIN_OF_PART.get(unit_of(node.this))], node.expression
     if isinstance(node, exp.Cast) and _is_cast_to_date(node):
         return ["day"], node.this
     if name in ("date_trunc", "datetrunc", "date_part", "datepart") and len(arguments) == 2:
-        return [_GRAIN_OF_PART.get(_unit(arguments[0]))], arguments[1]
+        return [_GRAIN_OF_PART.get(unit_of(arguments[0]))], arguments[1]
     if name == "strftime" and len(arguments) == 2 and arguments[1].is_string:
         letters = re.findall("%-?(.)", arguments[1].name)
         return [next((g for some, g in _GRAIN_OF_FORMAT.items() if c in some), None) for c in letters], arguments[0]
@@ -162,7 +146,7 @@ def _nests(fine: str, coarse: str | None) -> bool:
     return fine == coarse or any(_nests(next_up, coarse) for next_up in _NESTS_IN[fine])
 
 
-def _unit(node: Node) -> str:
+def unit_of(node: Node) -> str:
     word = (node.name if node.is_string else render(node)).strip("'").lower()
     return word.removesuffix("s")
 
