@@ -1,7 +1,9 @@
 """Reading an operator's call out of a statement's tokens, with the CTEs that its arguments can see."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from difflib import get_close_matches
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from rolap.tokens import Token, find, is_keyword, row_changes, split
 MOST_CALLS = 100
 
 _NAMES_ONLY = ("[", "]", ",")
+_SIMPLE = re.compile(r"(?P<whole>\d{1,18})|(?P<fraction>\d{1,18}\.\d{1,18})|'(?P<text>[^']*)'", re.ASCII)
 
 
 class Cte(NamedTuple):
@@ -90,8 +93,10 @@ def calls_in(text: Text, catalog: Catalog) -> list[Call]:
     return sorted(calls, key=lambda call: call.last)
 
 
-def bare_names(tokens: Sequence[Token]) -> str | list[str] | None:
-    """An option's value if it is written without quotes, as `target := defaulted` or `features := [age, gpa]`."""
+def plain_value(tokens: Sequence[Token]) -> object:
+    """An option's value if it takes no query: a simple constant, or bare names as in `features := [age, gpa]`."""
+    if len(tokens) == 1 and (simple := _SIMPLE.fullmatch(tokens[0].text)):
+        return int(simple[0]) if simple["whole"] else Decimal(simple[0]) if simple["fraction"] else simple["text"]
     words = [token for token in tokens if token.text not in _NAMES_ONLY]
     if any(token.kind != "word" or token.word in ("true", "false", "null") for token in words):
         return None

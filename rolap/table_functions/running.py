@@ -16,7 +16,7 @@ from rolap.progress import Progress
 from rolap.request import Text
 from rolap.result import Reader, Row, is_query
 from rolap.table_functions.bridge import Loans, to_arrow
-from rolap.table_functions.calls import Call, bare_names, calls_in, parameters_of, with_numbered_parameters
+from rolap.table_functions.calls import Call, calls_in, parameters_of, plain_value, with_numbered_parameters
 from rolap.tokens import find
 
 T = TypeVar("T")
@@ -165,7 +165,7 @@ class _Mined:
         return rows
 
     def _options(self, call: Call) -> dict[str, Any]:
-        values: dict[str, Any] = {name: bare_names(tokens) for name, tokens in call.options.items()}
+        values: dict[str, Any] = {name: plain_value(tokens) for name, tokens in call.options.items()}
         if computed := [name for name, value in values.items() if value is None]:
             query = call.in_scope("SELECT " + ", ".join(call.sql_of(call.options[name]) for name in computed))
             rows = self._session.relation(query.sql, parameters_of(query, self._parameters) or None).limit(2).fetchall()
