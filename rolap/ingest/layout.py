@@ -114,10 +114,11 @@ def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[s
     label = f"trim({texts}[1])"
     is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND ({has_gap}))"
     are_values = f"list_bool_and([regexp_matches(trim(cell), {literal('^' + _VALUE.pattern)}) FOR cell IN {texts}[2:]])"
-    # Looking for a few letters in the first text is nearly free, and spares almost every row the rest.
+    # Almost every row is spared that: it starts with a number or a date, or its first text lacks these letters.
+    has_label = " AND ".join(f"{cell} IS NULL" for cell in takewhile(typed.__contains__, cells)) or "true"
     first = "coalesce(" + ", ".join(f"nullif({cell}, '')" for cell in cells if cell not in typed) + ")"
     may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in _IN_TOTALS)
-    return f"CASE WHEN {may_be} THEN ({is_label}) AND {are_values} END"
+    return f"CASE WHEN NOT ({has_label}) THEN false WHEN {may_be} THEN ({is_label}) AND {are_values} END"
 
 
 def _matches(text: str, pattern: re.Pattern[str]) -> str:
