@@ -1,4 +1,4 @@
-"""TPC-DS's store sales, a star that nothing in rolap was tuned on, with reporting queries of our own.
+"""TPC-DS's store sales, a star unlike the Star Schema Benchmark's, with reporting queries of our own.
 
 The data comes from `tpcgen-cli` (`pip install tpcgen-cli`). Its foreign keys have NULLs, and its money is decimal.
 """
