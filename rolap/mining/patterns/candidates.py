@@ -95,8 +95,8 @@ def stratified(labels: np.ndarray, most: int) -> np.ndarray:
     ascending = np.sort(sizes)
     quota = ((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max()
     parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, quota), strict=True)
-    places: np.ndarray = np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])
-    return order[places]
+    places = np.concatenate([start + np.arange(kept) * size // max(kept, 1) for start, size, kept in parts])
+    return np.asarray(order[places])
 
 
 def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
