@@ -102,8 +102,7 @@ def _check_views(statement: Statement) -> None:
     """Say what keeps Parquet files from being taken for a table."""
     catalog = statement.catalog
     for entry in (entry for word in sorted(statement.reach.words) for entry in catalog.named(word) if entry.is_view):
-        if "parquet" in entry.definition and (reason := catalog.why_not_followed(entry)):
-            raise Refusal(f"the view {entry.name} can't stand for a table, because {reason}")
+        statement.check_followed(entry)
     if any("parquet" in word for word in statement.reach.words) and not any(map(catalog.named, statement.reach.words)):
         raise Refusal("it reads Parquet files itself; create a view over them, and aggregate that")
 

@@ -80,6 +80,11 @@ class Statement:
         """Every SELECT, each after those that it reads."""
         return [node for node in _post_order(self.tree) if isinstance(node, exp.Select)]
 
+    def check_followed(self, view: Entry) -> None:
+        """Say what keeps a view over Parquet from being taken for a table."""
+        if "parquet" in view.definition and (reason := self.catalog.why_not_followed(view)):
+            raise Refusal(f"the view {view.name} can't stand for a table, because {reason}")
+
     def _faithful_tree(self, text: str) -> Node:
         try:
             tree = parse(text)
@@ -141,8 +146,8 @@ class Statement:
         here = self.catalog.resolve(parts)
         there = self.catalog.resolve([view.database, view.schema, *parts][: 3 - len(parts)] + parts)
         entry = here if there is None or there == here else None if here else there
-        if not (here or there) and "parquet" in view.definition and (reason := self.catalog.why_not_followed(view)):
-            raise Refusal(f"the view {view.name} can't stand for a table, because {reason}")
+        if not (here or there):
+            self.check_followed(view)
         if entry is None:
             raise Refusal(f"{'.'.join(parts)} in the view {view.name} has more than one meaning; qualify it there")
         return entry
