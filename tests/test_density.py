@@ -13,7 +13,7 @@ import rolap
 from rolap.mining.clustering import space
 from rolap.mining.clustering.cloud import Cloud
 from rolap.mining.clustering.measure import Measuring
-from rolap.mining.clustering.waiting import stoppably
+from rolap.mining.threads import stoppably
 from rolap.progress import silent
 from tests.test_distances import table_of
 from tests.test_hierarchies import by_first_row, column, mixed, rows

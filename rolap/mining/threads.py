@@ -1,10 +1,16 @@
-"""Running kernels on all cores. They release the GIL, so plain threads will do."""
+"""Running kernels on all cores, and a library's long call so that it can be stopped. Both release the GIL."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from threading import Thread
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
+
+from rolap.progress import Progress
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,3 +37,29 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def spans(count: int, size: int) -> list[tuple[int, int]]:
     """The starts and ends of pieces of work. They don't depend on the thread count, so neither does a sum over them."""
     return [(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class _Abandoned(BaseException):
+    """Nobody waits for the call any more."""
+
+
+def stoppably(call: Callable[[], T], step: str, progress: Progress) -> T:
+    """It runs on a thread of its own. If `progress` raises meanwhile, the call ends at its next line of Python."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        with suppress(_Abandoned), np.errstate(all="ignore"):
+            try:
+                outcome.set_result(call())
+            except Exception as error:
+                outcome.set_exception(error)
+
+    worker = Thread(target=run, daemon=True)
+    worker.start()
+    try:
+        while not wait([outcome], timeout=0.1).done:
+            progress(step, 0)
+    finally:
+        if not outcome.done():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker.ident or 0), ctypes.py_object(_Abandoned))
+    return outcome.result()

@@ -15,9 +15,9 @@ from rolap.mining.clustering.distinct import ranked
 from rolap.mining.clustering.measure import Measure
 from rolap.mining.clustering.placement import placing
 from rolap.mining.clustering.space import Space, bounded
-from rolap.mining.clustering.waiting import stoppably
 from rolap.mining.dense import Dense
 from rolap.mining.model import Model, Predictor
+from rolap.mining.threads import stoppably
 from rolap.progress import Progress
 
 MOST_BY_DEFAULT = 10

@@ -15,8 +15,7 @@ from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud, Clustered
 from rolap.mining.clustering.distances import pairwise
 from rolap.mining.clustering.distinct import Distinct, connected
 from rolap.mining.clustering.scales import count_large, lasting, steady_runs
-from rolap.mining.clustering.waiting import stoppably
-from rolap.mining.threads import thread_count
+from rolap.mining.threads import stoppably, thread_count
 from rolap.progress import Progress
 
 MOST_PAIRS = 200_000_000

@@ -10,11 +10,10 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from rolap.errors import MiningError
-from rolap.mining.clustering.waiting import stoppably
 from rolap.mining.dense import Dense, centre_and_spread
 from rolap.mining.networks.network import Network, by_class
 from rolap.mining.odds import sharpness
-from rolap.mining.threads import in_parallel
+from rolap.mining.threads import in_parallel, stoppably
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 

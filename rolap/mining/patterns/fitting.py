@@ -9,13 +9,13 @@ from itertools import islice
 
 import numpy as np
 
-from rolap.mining.clustering.waiting import stoppably
 from rolap.mining.dense import Dense
 from rolap.mining.lazy.levels import Levels
 from rolap.mining.patterns.candidates import stratified
 from rolap.mining.patterns.linear import class_shares, matched
 from rolap.mining.patterns.pattern import Pattern, matches, to_state
 from rolap.mining.patterns.selection import best_patterns
+from rolap.mining.threads import stoppably
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
