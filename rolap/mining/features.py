@@ -66,6 +66,10 @@ class Feature:
         order = values.indices if pa.types.is_dictionary(values.type) else values
         return Feature(name, "category", tuple(as_text(values.take(pc.sort_indices(order))).to_pylist()))
 
+    @staticmethod
+    def in_table(data: pa.Table, name: str, as_category: bool = False) -> "Feature":
+        return replace(Feature.of(name, data[name], as_category), collation=collation(data.field(name)))
+
     @property
     def is_number(self) -> bool:
         return self.kind not in ("boolean", "category")
@@ -133,11 +137,7 @@ class Encoder:
         names = [name for name in selection.features or data.column_names if name not in unwanted]
         identifiers = [] if selection.features else [name for name in names if _is_identifier(data, name)]
         codes = selection.categorical or ()
-        features = [
-            replace(Feature.of(name, data[name], name in codes), collation=collation(data.field(name)))
-            for name in names
-            if name not in identifiers
-        ]
+        features = [Feature.in_table(data, name, name in codes) for name in names if name not in identifiers]
         if not features:
             raise MiningError("No column is left to be a feature. Name some with features := [...].")
         return Encoder(tuple(features), tuple(identifiers))

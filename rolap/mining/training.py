@@ -1,6 +1,6 @@
 """What all trainers start from: labelled rows, with the weight of each class."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rolap.errors import MiningError, suggestion
-from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, row_hashes
+from rolap.mining.features import Encoded, Encoder, Feature, Selection, as_text, row_hashes, with_identifiers_marked
 from rolap.mining.model import Model
 from rolap.mining.options import Column, Within
-from rolap.mining.tables import collation, sql_type
+from rolap.mining.tables import sql_type, with_notes
 from rolap.quoting import fold
 
 MOST_CLASSES = 1000
 _FEW_CLASSES = 20
+_IS_PART = b"is part"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,7 @@ class Examples:
     def of(data: pa.Table, task: Task, regression: bool = False) -> "Examples":
         """The rows that have a target, in the order in which they came."""
         labelled = labelled_rows(data, task.target)
-        target = Feature.of(task.target, labelled[task.target], as_category=not regression)
-        target = replace(target, collation=collation(data.field(task.target)))
+        target = Feature.in_table(labelled, task.target, as_category=not regression)
         labels = target.encode(labelled[task.target])
         if not regression:
             _check_classes(target, labels)
@@ -56,7 +56,7 @@ class Examples:
             target,
             "DOUBLE" if regression else sql_type(data.field(task.target)) or "VARCHAR",
             labels,
-            np.ones(0) if regression else _class_weights(task, target, labels),
+            np.ones(0) if regression else _class_weights(task, target, labels, _is_part(data, target)),
             (f"Rows with no {task.target}, which were not learned from: {unlabelled:,}.",) * bool(unlabelled),
         )
 
@@ -82,12 +82,25 @@ class Examples:
             order = order[np.where(copies, row_hashes([hashes, copies]), hashes).argsort()]
         return self.take(order)
 
-    def model(self, algorithm: str, options: Mapping[str, Any], state: Mapping[str, np.ndarray]) -> pa.Table:
+    def model(
+        self, algorithm: str, options: Mapping[str, Any], state: Mapping[str, np.ndarray], notes: Sequence[str] = ()
+    ) -> pa.Table:
         """The row for a trainer to return."""
         if (self.class_weights != 1).any():
             weights = dict(zip(self.target.categories, self.class_weights.tolist(), strict=True))
             options = {**options, "class_weight": weights}
-        return Model(algorithm, self.encoder, self.target, self.target_type, options, state, self.notes).to_table()
+        notes = (*self.notes, *notes)
+        return Model(algorithm, self.encoder, self.target, self.target_type, options, state, notes).to_table()
+
+
+def ready_to_cut(data: pa.Table, options: Mapping[str, Any]) -> pa.Table:
+    """Settle what only the whole table can tell: its identifiers, and whether `class_weight` names its classes."""
+    data = with_identifiers_marked(data)
+    if not isinstance(weights := options.get("class_weight"), Mapping) or not len(data):
+        return data
+    target = Feature.in_table(data, options["target"], as_category=True)
+    _named_weights(weights, target, _is_part(data, target))
+    return with_notes(data, _IS_PART, {target.name: "True"})
 
 
 def labelled_rows(data: pa.Table, target: str) -> pa.Table:
@@ -116,15 +129,27 @@ def _check_classes(target: Feature, labels: np.ndarray) -> None:
         )
 
 
-def _class_weights(task: Task, target: Feature, labels: np.ndarray) -> np.ndarray:
-    weights = np.ones(len(target.categories))
+def _is_part(data: pa.Table, target: Feature) -> bool:
+    return _IS_PART in (data.field(target.name).metadata or {})
+
+
+def _class_weights(task: Task, target: Feature, labels: np.ndarray, is_part: bool) -> np.ndarray:
     if task.class_weight == "balanced":
-        return len(labels) / (len(weights) * np.bincount(labels))
-    for value, weight in (task.class_weight or {}).items():
+        return len(labels) / (len(target.categories) * np.bincount(labels))
+    named = _named_weights(task.class_weight or {}, target, is_part)
+    return np.array([named.get(name, 1.0) for name in target.categories])
+
+
+def _named_weights(weights: Mapping[Any, float], target: Feature, is_part: bool) -> dict[str, float]:
+    """By the classes' own spellings. A part of a table need not have every class."""
+    named = {}
+    for value, weight in weights.items():
         name = as_text(pa.array([value]))[0].as_py()
         name = fold(name) if target.kind == "boolean" and name else name  # a struct's keys are text, as in {'True': 2}
-        if name not in target.categories:
+        (code,) = target.encode(pa.chunked_array([[name]], pa.string()))
+        if code < target.null_code:
+            named[target.categories[code]] = weight
+        elif not is_part:
             hint = suggestion(str(name), target.categories)
             raise MiningError(f"class_weight names {name!r}, which is no value of {target.name}.{hint}")
-        weights[target.categories.index(name)] = weight
-    return weights
+    return named

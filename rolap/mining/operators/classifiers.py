@@ -1,6 +1,6 @@
 """Perceptrons, neural networks, support vector machines and naive Bayes."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
 import pyarrow as pa
@@ -83,7 +83,7 @@ def neural_network(
     if learning.decay is None:
         options["decay"] = min(len(examples.labels) / 1000, 1)
     network, why_stopped = train(examples, options, progress)
-    return replace(examples, notes=(*examples.notes, why_stopped)).model("neural_network", options, network.state)
+    return examples.model("neural_network", options, network.state, [why_stopped])
 
 
 @operator(learner=_NETWORKS)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from rolap.errors import MiningError, suggestion
-from rolap.mining.features import Feature, row_hashes, with_identifiers_marked
+from rolap.mining.features import Feature, row_hashes
 from rolap.mining.model import Model
 from rolap.mining.options import SEED, Column, Seed, Within, column_named
 from rolap.mining.outcomes import Outcomes, scores_of
 from rolap.mining.registry import Operator, operator, operators
 from rolap.mining.tables import sql_type
-from rolap.mining.training import MOST_CLASSES, Examples, Task, is_quantity, labelled_rows
+from rolap.mining.training import MOST_CLASSES, Examples, Task, is_quantity, labelled_rows, ready_to_cut
 from rolap.progress import Progress
 from rolap.quoting import fold
 
@@ -63,9 +63,10 @@ def cross_validate(
 
     `algorithm` names any trainer, and all other options go to it.
     """
-    trainer, labelled = _trainer(algorithm), with_identifiers_marked(labelled_rows(data, target))
+    trainer = _trainer(algorithm)
     seeded = {"seed": seed} if "seed" in trainer.options else {}
     options = trainer.check({**options, **seeded, "target": target}, data.column_names)
+    labelled = ready_to_cut(labelled_rows(data, target), options)
     if "regression" in trainer.options:  # settled here, since the parts could differ in how they look
         options.setdefault("regression", is_quantity(labelled[target]))
     task = Task(**{field.name: options[field.name] for field in fields(Task) if field.name in options})
@@ -82,9 +83,6 @@ def cross_validate(
             progress(f"Fold {int(done) + 1} of {folds}: {step}", (done + share / 2) / folds)
 
         others = np.delete(np.arange(len(labelled)), rows)
-        if isinstance(task.class_weight, dict) and examples.classes:  # a fold may hold the only row of a class
-            names, weights = examples.target.categories, examples.class_weights.tolist()
-            options["class_weight"] = {names[label]: weights[label] for label in np.unique(examples.labels[others])}
         try:
             model = Model.of_table(trainer.apply([labelled.take(others)], options, tell))
         except MiningError as error:

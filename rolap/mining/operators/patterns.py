@@ -1,6 +1,5 @@
 """Classifiers on frequent patterns."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import pyarrow as pa
@@ -43,10 +42,9 @@ def pattern_classifier(
 
     examples = Examples.of(data, task).shuffled(seed)
     state, rows = train(examples, Wanted(min_support, max_size, max_patterns), progress)
-    if rows < len(examples.labels):
-        examples = replace(examples, notes=(*examples.notes, f"The weights were fitted on a sample of {rows:,} rows."))
+    notes = [f"The weights were fitted on a sample of {rows:,} rows."] * (rows < len(examples.labels))
     options = {"min_support": min_support, "max_size": max_size, "max_patterns": max_patterns, "seed": seed}
-    return examples.model("pattern_classifier", options, state)
+    return examples.model("pattern_classifier", options, state, notes)
 
 
 @operator(learner="rolap.mining.patterns.tree")
