@@ -99,6 +99,11 @@ class TestScalars:
         assert value(db, "SELECT " + "fuzzy_or(fuzzy_and(" * 15 + "0.5" + ", 1), 0)" * 15) == 0.5
         assert value(db, "SELECT [fuzzy_and('nan', 1), fuzzy_or(1, NULL), fuzzy_not('nan')]") == [None] * 3
 
+    def test_a_shape_reads_each_argument_once(self, db):
+        degrees = "SELECT fuzzy_triangle(random() * 4, 1, (SELECT 2), 3) AS a FROM range(999)"
+        assert value(db, f"SELECT min(a) = 0 AND max(a) BETWEEN 0.9 AND 1 FROM ({degrees})")
+        assert value(db, "SELECT fuzzy_triangle(c, b, a, x) FROM (SELECT 1 AS c, 0 AS b, 4 AS a, 5 AS x)") == 0.25
+
     @pytest.mark.parametrize("kind", ["", "TEMP"])
     def test_a_users_macro_wins_even_if_it_comes_later(self, kind):
         with rolap.connect() as db:

@@ -1,6 +1,5 @@
 """Fuzzy membership and logic. Each function is written once, as a SQL macro, and DuckDB always computes it."""
 
-import re
 from dataclasses import dataclass
 
 from rolap.quoting import literal
@@ -18,23 +17,20 @@ class Scalar:
     def signature(self) -> str:
         return f"{self.name}({', '.join(self.parameters)})"
 
-    @property
-    def macro(self) -> str:
-        """The statement that defines it. All is computed in doubles, and NULL or NaN in any argument gives NULL."""
-        if not self.needs:
-            # A macro repeats an argument wherever it is named, so a chain of these would double with each link.
-            degree = re.sub(r"\b([ab])\b", r"coalesce(CAST(\1 AS DOUBLE), 'nan')", self.formula)
-            return f"CREATE TEMP MACRO {self.signature} AS list_filter([{degree}], lambda d: NOT isnan(d))[1]"
-        cases = f"WHEN {' OR '.join(f'coalesce(isnan({name}), true)' for name in self.parameters)} THEN NULL"
-        names = re.compile(rf"\b({'|'.join(self.parameters)})\b")
-
-        def cast(sql: str) -> str:
-            return names.sub(r"CAST(\1 AS DOUBLE)", sql)
-
+    def call(self, *arguments: str) -> str:
+        """In SQL. All is computed in doubles, and NULL or NaN in any argument gives NULL."""
+        unknown = " OR ".join(f"coalesce(isnan({name}), true)" for name in self.parameters)
         # error() is volatile, which would keep every query that it is in from being accelerated.
         complaint = f"CAST({literal(f'{self.name} needs {self.needs}')} AS DOUBLE)"
-        check = f" WHEN NOT ({cast(self.needs)}) THEN {complaint}"
-        return f"CREATE TEMP MACRO {self.signature} AS CASE {cast(cases)}{check} ELSE {cast(self.formula)} END"
+        check = f" WHEN NOT ({self.needs}) THEN {complaint}" * bool(self.needs)
+        # A macro alone would compute an argument anew wherever the formula names it.
+        function = f"lambda {', '.join(self.parameters)}: CASE WHEN {unknown} THEN NULL{check} ELSE {self.formula} END"
+        return f"invoke({function}, {', '.join(f'CAST({argument} AS DOUBLE)' for argument in arguments)})"
+
+    @property
+    def macro(self) -> str:
+        """The statement that defines it."""
+        return f"CREATE TEMP MACRO {self.signature} AS {self.call(*self.parameters)}"
 
 
 def _trapezoid(a: str, b: str, c: str, d: str) -> str:
@@ -77,8 +73,7 @@ SCALARS = {
             "A degree that rises through 0.5 at `centre`, or falls if `slope` is negative.",
             needs="slope <> 0 AND isfinite(slope) AND isfinite(centre)",
         ),
-        # NaN is the greatest number, so `least` would hide it.
-        Scalar("fuzzy_and", ("a", "b"), "0 - greatest(-a, -b)", "The lesser of two degrees."),
+        Scalar("fuzzy_and", ("a", "b"), "least(a, b)", "The lesser of two degrees."),
         Scalar("fuzzy_or", ("a", "b"), "greatest(a, b)", "The greater of two degrees."),
         Scalar("fuzzy_not", ("a",), "1 - a", "One minus a degree."),
     )

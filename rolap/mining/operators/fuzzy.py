@@ -1,13 +1,13 @@
 """Fuzzy sets over a column."""
 
 from collections.abc import Iterator
-from functools import cache
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rolap.errors import MiningError, suggestion
+from rolap.mining.calculator import calculator
 from rolap.mining.features import Feature
 from rolap.mining.fuzzy import SCALARS, Scalar
 from rolap.mining.options import Column
@@ -64,21 +64,21 @@ def _degrees(
         raise MiningError(f"{feature} is not a number. Cast it, or take a number from it, as year() does.")
     if not sets:
         raise MiningError("sets names no set.")
-    with _calculator().cursor() as connection:
-        connection.register("numbers", pa.table({"x": data[feature]}))
-        for scalar in _SHAPES.values():
-            connection.execute(scalar.macro)
+    with calculator() as connection:
+        values = connection.from_arrow(pa.table({"held": data[feature]}))
         for done, (name, shape) in enumerate(sets.items()):
             progress(f"Grading {name}", done / len(sets))
             scalar, numbers = _function(name, shape)
-            call = f"{scalar.name}(x{', ?' * len(numbers)})"
+            constants = [f"'{number!r}'" for number in numbers]
             try:
-                connection.execute(f"SELECT {call} FROM (SELECT 0 AS x)", numbers).fetchall()
+                if data[feature].null_count == len(data):  # no row would show a wrong shape
+                    connection.execute(f"SELECT {scalar.call('0', *constants)}").fetchall()
+                degrees = values.project(scalar.call("held", *constants)).to_arrow_table()
             except duckdb.ConversionException as error:
                 raise MiningError(
                     f"The set {name!r} is {numbers}, but {scalar.signature} needs {scalar.needs}."
                 ) from error
-            yield name, connection.sql(f"SELECT {call} FROM numbers", params=numbers).to_arrow_table().column(0)
+            yield name, degrees.column(0)
 
 
 def _function(name: str, shape: Shape) -> tuple[Scalar, list[float]]:
@@ -94,9 +94,3 @@ def _function(name: str, shape: Shape) -> tuple[Scalar, list[float]]:
     if len(numbers) != len(scalar.parameters) - 1:
         raise MiningError(f"The set {name!r} needs the numbers [{', '.join(scalar.parameters[1:])}].")
     return scalar, numbers
-
-
-@cache
-def _calculator() -> duckdb.DuckDBPyConnection:
-    """An empty database, in which no macro of a user's can hide one of ours."""
-    return duckdb.connect()
