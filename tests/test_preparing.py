@@ -80,6 +80,14 @@ def test_discretize(db, options, labels):
     assert column(db, "age_bin", call) == [*map(list(dict.fromkeys(labels)).index, labels), None]
 
 
+@pytest.mark.parametrize(("kind", "least"), [("BIGINT", 2**60 + 4), ("BIGINT", -(2**63)), ("HUGEINT", 10**30)])
+def test_integers_that_doubles_would_merge_are_binned_exactly(db, kind, least):
+    rows = f"(SELECT '{least}'::{kind} + unnest([0, 1, 2, 3, NULL]) AS n, n > {least + 1} AS y), features := n"
+    for options in ("bins := 2", "bins := 2, method := equal_frequency", "target := y", f"edges := [{least + 2}]"):
+        assert column(db, "n_bin", f"discretize({rows}, {options})") == [0, 0, 1, 1, None]
+        assert column(db, "n_label", f"discretize({rows}, {options})")[1:3] == [f"< {least + 2}", f">= {least + 2}"]
+
+
 def test_dates_are_cut_between_days(db):
     expected = ["< 2020-01-23"] * 4 + [">= 2020-01-23"] * 2 + [None]
     for options in ("bins := 2", "edges := [DATE '2020-01-23']"):

@@ -1,15 +1,18 @@
 """Rescaling and binning columns."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from decimal import Decimal
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining import bins as binning
-from rolap.mining.features import DAY, Encoder, Feature, Selection
+from rolap.mining.features import DAY, Encoder, Feature, Kind, Selection
 from rolap.mining.options import Column, Within
 from rolap.mining.registry import operator
 from rolap.mining.spreads import Spread, origin_and_unit
@@ -20,6 +23,7 @@ from rolap.progress import Progress
 Cutting = Literal["equal_width", "equal_frequency", "entropy"]
 
 _BINS = 5
+_MUST_RISE = "edges must rise, with no NULL and no value twice."
 
 
 @operator()
@@ -71,25 +75,34 @@ def discretize(
     bins = bins or len(labels or ()) or None
     classes = _classes(data, target) if target else None
 
+    def cut(values: np.ndarray, kind: Kind = "number") -> np.ndarray:
+        if classes is not None:
+            return binning.by_entropy(values[classes >= 0], classes[classes >= 0], bins)
+        if method == "equal_frequency":
+            return binning.equal_frequency(values, bins or _BINS)
+        cuts = binning.equal_width(values, bins or _BINS)
+        return _on_whole_seconds(cuts, values) if kind == "timestamp" else cuts
+
     added = {}
     for feature, values in _numbers(data, columns, target, progress):
-        if edges is not None:
-            cuts = _given(edges, feature)
-        elif classes is not None:
-            cuts = binning.by_entropy(values[classes >= 0], classes[classes >= 0], bins)
-        elif method == "equal_frequency":
-            cuts = binning.equal_frequency(values, bins or _BINS)
+        column = data[feature.name]
+        if _outgrows_doubles(column, values):
+            wholes = column.fill_null(pc.min(column)).to_numpy().astype(object)
+            cuts = np.array(
+                _whole_cuts(wholes, np.isnan(values), cut) if edges is None else _given_whole(edges, feature), object
+            )
+            places, texts = np.searchsorted(cuts, wholes, side="right").astype(np.int32), list(map(str, cuts))
         else:
-            cuts = binning.equal_width(values, bins or _BINS)
-            cuts = _on_whole_seconds(cuts, values) if feature.kind == "timestamp" else cuts
-        cuts = np.unique(np.ceil(cuts)) if feature.kind == "date" else cuts
+            cuts = cut(values, feature.kind) if edges is None else _given(edges, feature)
+            cuts = np.unique(np.ceil(cuts)) if feature.kind == "date" else cuts
+            # SQL compares a FLOAT with 0.7 as a FLOAT, which is a little less than the DOUBLE.
+            places = binning.bin_numbers(values, cuts.astype(np.float32) if feature.is_float else cuts)
+            texts = [_spelled(feature, edge) for edge in cuts]
         if labels and len(labels) != len(cuts) + 1 and not np.isnan(values).all():
             raise MiningError(f"labels must name each bin of {feature.name}: {len(cuts) + 1}, not {len(labels)}.")
-        # SQL compares a FLOAT with 0.7 as a FLOAT, which is a little less than the DOUBLE.
-        compared = cuts.astype(np.float32) if data[feature.name].type == pa.float32() else cuts
-        numbers = pa.array(binning.bin_numbers(values, compared), mask=np.isnan(values))
+        numbers = pa.array(places, mask=np.isnan(values))
         added[f"{feature.name}_bin"] = numbers
-        added[f"{feature.name}_label"] = pa.array(labels or _ranges(feature, cuts)).take(numbers)
+        added[f"{feature.name}_label"] = pa.array(labels or _ranges(texts)).take(numbers)
     return Added(pa.table(added))
 
 
@@ -136,13 +149,37 @@ def _given(edges: list[Any], feature: Feature) -> np.ndarray:
     except (MiningError, pa.ArrowException) as error:
         raise MiningError(f"Each of the edges of {feature.name} must be a finite {feature.kind}.") from error
     if np.isnan(cuts).any() or (np.diff(cuts) <= 0).any():
-        raise MiningError("edges must rise, with no NULL and no value twice.")
+        raise MiningError(_MUST_RISE)
     return cuts
 
 
-def _ranges(feature: Feature, cuts: np.ndarray) -> list[str]:
-    literals = (feature.literal(cut).removesuffix("::DOUBLE") for cut in cuts)
-    texts = [text.rstrip("'").rpartition("'")[2] for text in literals]  # a date, without DATE '...'
+def _outgrows_doubles(column: pa.ChunkedArray, values: np.ndarray) -> bool:
+    """Whether it holds integers that doubles don't tell apart. They are binned as Python's."""
+    is_whole = pa.types.is_integer(column.type) or (pa.types.is_decimal(column.type) and not column.type.scale)
+    return is_whole and bool(np.fmax.reduce(abs(values), initial=0) >= 2**53)
+
+
+def _whole_cuts(wholes: np.ndarray, is_null: np.ndarray, cut: Callable[[np.ndarray], np.ndarray]) -> list[int]:
+    """They are found among the distances from a round number nearby."""
+    least, most = int(wholes.min()), int(wholes.max())
+    origin = round(least, -len(str(most - least)))
+    offsets = np.where(is_null, np.nan, [float(int(whole) - origin) for whole in wholes])
+    return sorted({origin + math.ceil(Decimal(repr(edge))) for edge in cut(offsets).tolist()})
+
+
+def _given_whole(edges: list[Any], feature: Feature) -> list[int]:
+    if not all(type(edge) in (int, float, Decimal) and math.isfinite(edge) for edge in edges):
+        raise MiningError(f"Each of the edges of {feature.name} must be a finite number.")
+    if edges != sorted(set(edges)):
+        raise MiningError(_MUST_RISE)
+    return list(map(math.ceil, edges))
+
+
+def _spelled(feature: Feature, edge: float) -> str:
+    return feature.literal(edge).removesuffix("::DOUBLE").rstrip("'").rpartition("'")[2]  # a date, without DATE '...'
+
+
+def _ranges(texts: list[str]) -> list[str]:
     if not texts:
         return ["all"]
     return [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f">= {texts[-1]}"]
