@@ -1,12 +1,8 @@
 """The frequent itemsets of some baskets: all of them, the closed ones or the maximal ones."""
 
 from bisect import bisect
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
 from math import ceil, comb
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +10,8 @@ import pyarrow as pa
 from rolap.errors import MiningError
 from rolap.mining.itemsets import search, subsets
 from rolap.mining.itemsets.baskets import Baskets
-from rolap.mining.threads import in_parallel, spans, thread_count
+from rolap.mining.threads import in_parallel, spans, stoppably, thread_count
 from rolap.progress import Progress, silent
-
-T = TypeVar("T")
 
 MOST_SETS = 10_000_000
 MOST_ITEMS = 150_000_000
@@ -25,7 +19,6 @@ MOST_ITEMS = 150_000_000
 _KINDS = {"all": search.ALL, "closed": search.CLOSED, "maximal": search.MAXIMAL}
 _BRIEF = 3e7  # itemsets times baskets, below which threads are not worth starting
 _PIECES_PER_THREAD = 8
-_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 @dataclass(frozen=True)
@@ -69,18 +62,23 @@ def _search(baskets: Baskets, kind: int, max_size: int, progress: Progress) -> I
     tallies = np.zeros((len(pieces), 16))  # wide, so that no two threads write to one cache line
     layout = (baskets.contents, baskets.places, baskets.starts)
     too_long = _too_long(max_size, roots) if kind == search.ALL else roots + 1
-    jobs = [
-        partial(search.families, *layout, *piece, baskets.min_count, kind, max_size, too_long, limits, tally)
-        for piece, tally in zip(pieces, tallies, strict=True)
-    ]
+    rules = (baskets.min_count, kind, max_size, too_long, limits)
 
-    def look() -> None:
+    def find() -> list[np.ndarray]:
+        return list(
+            in_parallel(lambda at: search.families(*layout, *pieces[at], *rules, tallies[at]), range(len(pieces)))
+        )
+
+    def look(*_: object) -> None:
         sets, items, done = tallies[:, [search.SETS, search.ITEMS, search.ROOTS]].sum(axis=0)
         if sets > MOST_SETS or items > MOST_ITEMS:
             raise _too_many(baskets, kind)
         progress(f"Found {sets:,.0f} itemsets", done / max(roots, 1))
 
-    parts = [job() for job in jobs] if is_brief else _watched(jobs, look, stop=lambda: limits.fill(-1))
+    try:
+        parts = find() if is_brief else stoppably(find, "Searching", look)  # one piece can take minutes
+    finally:
+        limits.fill(-1)  # which stops the kernels
     look()
 
     firsts = np.cumsum([0, *tallies[:, search.SETS].round().astype(int)])
@@ -89,18 +87,6 @@ def _search(baskets: Baskets, kind: int, max_size: int, progress: Progress) -> I
     for part, first in zip(parts, firsts, strict=False):
         subsets.spell_out(part, baskets.items, max_size, items, found.offsets[first:], found.counts[first:])
     return found
-
-
-def _watched(jobs: Sequence[Callable[[], T]], look: Callable[[], None], stop: Callable[[], None]) -> list[T]:
-    """One job can take minutes, so this thread looks on while others do them. If it raises, they are told to stop."""
-    with ThreadPoolExecutor(thread_count()) as pool:
-        try:
-            started = [pool.submit(job) for job in jobs]
-            while wait(started, _SECONDS_BETWEEN_LOOKS).not_done:
-                look()
-        finally:
-            stop()
-    return [job.result() for job in started]
 
 
 def _too_long(max_size: int, items: int) -> int:
