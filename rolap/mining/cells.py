@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rolap.errors import MiningError
-from rolap.mining.features import with_identifiers_marked
 from rolap.mining.options import column_named, spelled
 from rolap.mining.registry import Operator
 from rolap.mining.tables import Added, Rowwise, collated, collation, plain, side_by_side
+from rolap.mining.training import ready_to_cut
 from rolap.progress import Progress
 from rolap.quoting import fold
 
@@ -65,7 +65,7 @@ def _mine_cells(
 ) -> pa.Table | Added:
     *others, data = inputs
     _check_not_named(operator, keys, options)
-    cells, rest = _cells(data, keys), with_identifiers_marked(data.drop_columns(list(keys)))
+    cells, rest = _cells(data, keys), ready_to_cut(data.drop_columns(list(keys)), options)
     companions = [_split(table, keys) for table in others]
     results, made = [], 0
     for done, (key, rows) in enumerate(cells.items() if cells else [((), np.zeros(0, int))]):
