@@ -134,6 +134,32 @@ def test_every_type_comes_back_as_it_went_in(db):
     assert rows(db, text.format("numbered(every)")) == rows(db, text.format("(SELECT *, 1 AS n FROM every)"))
 
 
+ARROW_SETTINGS = [
+    "arrow_lossless_conversion = true",
+    "arrow_large_buffer_size = true",
+    "arrow_output_version = '1.5'; SET produce_arrow_string_view = true; SET arrow_output_list_view = true",
+]
+
+
+@pytest.mark.parametrize("setting", ARROW_SETTINGS)
+def test_duckdbs_arrow_settings_change_nothing(db, setting):
+    db.sql(
+        "CREATE TABLE every AS SELECT * EXCLUDE (large_enum) FROM test_all_types();"
+        " CREATE TYPE e AS ENUM ('z', 'a'); CREATE TABLE u AS SELECT y, g::HUGEINT AS h, x::DECIMAL(4, 1) AS d,"
+        " md5(g::TEXT)::UUID AS u, g::TEXT AS s, if(y, 'z', 'a')::e AS e, ['a', 'z']::e[] AS l, g::JSON AS j FROM t"
+    )
+    queries = [
+        "SELECT COLUMNS(*)::VARCHAR FROM numbered(every)",
+        "FROM encoded(u, exclude := l)",
+        "FROM frequent_itemsets(u, item := l)",
+        "FROM total(u, of := h, partition_by := [y, d, u, s, j])",
+        "FROM predict(naive_bayes(u, target := e, exclude := l), u)",
+    ]
+    expected = [rows(db, query) for query in queries]
+    db.sql(f"SET {setting}")
+    assert [rows(db, query) for query in queries] == expected
+
+
 def test_partition_by_mines_each_cell(db):
     db.sql("INSERT INTO t VALUES (12, NULL, 7, true)")
     assert rows(db, "FROM total(t, of := 'x', partition_by := ['g'])") == [(0, 180), (1, 220), (2, 260), (None, 7)]

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
+import duckdb
+
 from rolap.catalog import Catalog
 from rolap.errors import MiningError
 from rolap.mining.registry import Operator, operators
@@ -17,7 +19,7 @@ from rolap.tokens import Token, find, is_keyword, row_changes, split
 
 MOST_CALLS = 100
 
-_NAMES_ONLY = ("[", "]", ",")
+_TRUTHS = {"true": True, "false": False}
 _SIMPLE = re.compile(r"(?P<whole>\d{1,18})|(?P<fraction>\d{1,18}\.\d{1,18})|'(?P<text>[^']*)'", re.ASCII)
 
 
@@ -79,9 +81,11 @@ class Call:
 
 def calls_in(text: Text, catalog: Catalog) -> list[Call]:
     """Each call after those inside it and before it, which it may read."""
-    calls = []
+    calls: list[Call] = []
     for at in text.foreign_calls(catalog):
         name = text.tokens[at].name
+        if name in catalog.functions.names and not _is_in_tables_place(text, at, calls, catalog):
+            continue
         if name in operators():
             calls.append(_call(text, operators()[name], at))
         elif text.tokens[at - 1].word in ("from", "join") and (near := get_close_matches(name, operators(), 1, 0.8)):
@@ -93,16 +97,17 @@ def calls_in(text: Text, catalog: Catalog) -> list[Call]:
     return sorted(calls, key=lambda call: call.last)
 
 
-def plain_value(tokens: Sequence[Token]) -> object:
-    """An option's value if it takes no query: a simple constant, or bare names as in `features := [age, gpa]`."""
-    if len(tokens) == 1 and (simple := _SIMPLE.fullmatch(tokens[0].text)):
-        return int(simple[0]) if simple["whole"] else Decimal(simple[0]) if simple["fraction"] else simple["text"]
-    words = [token for token in tokens if token.text not in _NAMES_ONLY]
-    if any(token.kind != "word" or token.word in ("true", "false", "null") for token in words):
-        return None
+def plain_value(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Any:
+    """An option's value if it takes no query: a simple constant or parameter, a bare name, or a list of texts."""
     if len(tokens) == 1:
-        return tokens[0].spelling
-    return [word.spelling for word in words] if len(tokens) == 2 * len(words) + 1 and words else None
+        return _plain_item(tokens[0])
+    if len(tokens) == 2 and tokens[0].text == "$":
+        value = parameters.get(fold(tokens[1].text))
+        return value if type(value) in (bool, int, float) or _is_plain_text(value) else None
+    if [token.text for token in tokens[::2]] != ["[", *[","] * (len(tokens) // 2 - 1), "]"] or len(tokens) % 2 == 0:
+        return None
+    items = list(map(_plain_item, tokens[1::2]))
+    return items if all(isinstance(item, str) for item in items) else None
 
 
 def with_numbered_parameters(text: Text) -> Text:
@@ -120,8 +125,36 @@ def parameters_of(text: Text, parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if name in names}
 
 
+def _plain_item(token: Token) -> object:
+    if simple := _SIMPLE.fullmatch(token.text):
+        return int(simple[0]) if simple["whole"] else Decimal(simple[0]) if simple["fraction"] else simple["text"]
+    return _TRUTHS.get(token.word, token.spelling) if token.kind == "word" and token.word != "null" else None
+
+
+def _is_plain_text(value: object) -> bool:
+    """Or a list of such. What is not valid Unicode is left for DuckDB to refuse."""
+    return all(type(item) is str and item.isprintable() for item in (value if type(value) is list else [value]))
+
+
+def _is_in_tables_place(text: Text, at: int, outer: Sequence[Call], catalog: Catalog) -> bool:
+    """For a name that is a scalar macro's too. DuckDB's parser takes WITH ORDINALITY only after a table."""
+    tokens, sql = text.tokens, text.sql
+    if tokens[at - 1].word == "call" or any(given[0] is tokens[at] for call in outer for given in call.inputs):
+        return True
+    end = tokens[_closing(text, at)].end
+    try:
+        catalog.connection.extract_statements(f"{sql[:end]} WITH ORDINALITY {sql[end:]}")
+    except duckdb.ParserException:
+        return False
+    return True
+
+
+def _closing(text: Text, at: int) -> int:
+    return at + (find(text.tokens[at:], ")") or 0)
+
+
 def _call(text: Text, operator: Operator, first: int) -> Call:
-    last = first + (find(text.tokens[first:], ")") or 0)
+    last = _closing(text, first)
     inputs: list[Sequence[Token]] = []
     options: dict[str, Sequence[Token]] = {}
     for argument in filter(None, split(text.tokens[first + 2 : last], ",")):

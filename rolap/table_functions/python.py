@@ -13,7 +13,7 @@ from rolap.mining.registry import Operator, operators
 from rolap.progress import Progress, silent
 from rolap.quoting import quote
 from rolap.result import Result
-from rolap.table_functions.bridge import Loans
+from rolap.table_functions.loans import Loans
 from rolap.tokens import QUERY_STARTS, dotted_name, tokenize
 
 if TYPE_CHECKING:

@@ -15,12 +15,14 @@ from rolap.plan import Plan, Route, Source
 from rolap.progress import Progress
 from rolap.request import Text
 from rolap.result import Reader, Row, is_query
-from rolap.table_functions.bridge import Loans, to_arrow
 from rolap.table_functions.calls import Call, calls_in, parameters_of, plain_value, with_numbered_parameters
+from rolap.table_functions.inputs import to_arrow
+from rolap.table_functions.loans import Loans
 from rolap.tokens import find
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any]
+Choice = Callable[[list[str]], list[str]]  # of some columns among all
 
 
 def run_mining(
@@ -129,27 +131,30 @@ class _Mined:
             call = calls[0]
             random = (cte for cte in call.random_ctes(catalog) if not any(q in call.sql_of(cte.tokens) for q in drawn))
             if cte := next(random, None):  # the rest of the statement must see the sample that the operator does
-                reader = self._run(call.query_of(cte))
-                drawn.append(self._loans.table(self._fetch(reader, reader.describe()[0], without_rows=False)))
+                drawn.append(self._loans.table(self._fetch(call.query_of(cte))))
                 text = call.with_cte_replaced(cte, drawn[-1])
-                continue
-            is_all = text.starts_with("from") and (call.first, call.last) == (1, len(text.tokens) - 1)
-            text = call.replaced_by(self._rows_of(call))
-            if is_all and not call.operator.streams:  # only its rows are left, and planning takes milliseconds
-                return self._executor.table(text.sql)
-        return self._run(text)
+            else:
+                text = call.replaced_by(self._rows_of(call))
+        # Planning takes milliseconds, and gains nothing where only the operators' rows are left.
+        return self._executor.table(text.sql) if self._reads_only_loans(text) else self._run(text)
+
+    def _reads_only_loans(self, text: Text) -> bool:
+        catalog = self._session.catalog
+        if not is_query(text.tokens) or parameters_of(text, self._parameters):
+            return False
+        reach = catalog.reach(text.tokens, into_views=False)
+        return not (any(map(catalog.named, reach.words)) or reach.calls & catalog.functions.volatile)
 
     def _rows_of(self, call: Call) -> str:
-        operator = call.operator
-        readers = [self._run(call.in_scope(f"FROM {call.sql_of(given)}")) for given in call.inputs]
-        columns = [reader.describe()[0] for reader in readers]
-        options = operator.check(self._options(call), columns[-1] if columns else [])
-        if columns:
-            columns[-1] = operator.reads(options, columns[-1])
-        inputs = [
-            self._fetch(reader, names, without_rows=operator.streams and reader is readers[-1])
-            for reader, names in zip(readers, columns, strict=True)
-        ]
+        operator, given = call.operator, self._options(call)
+        queries = [call.in_scope(f"FROM {call.sql_of(tokens)}") for tokens in call.inputs]
+        options = {} if queries else operator.check(given, [])
+
+        def needed(columns: list[str]) -> list[str]:
+            options.update(operator.check(given, columns))
+            return operator.reads(options, columns)
+
+        inputs = [*map(self._fetch, queries[:-1]), *(self._fetch(q, needed, operator.streams) for q in queries[-1:])]
         try:
             made = cells.run(operator, inputs, options, self._tell)
         except MemoryError as error:
@@ -158,14 +163,17 @@ class _Mined:
             return self._loans.stream(made, call.sql_of(call.inputs[-1]), inputs[-1])
         return self._loans.table(made)
 
-    def _fetch(self, reader: Reader, names: list[str], without_rows: bool) -> pa.Table:
-        catalog = self._session.catalog
-        rows = reader.read(lambda relation: to_arrow(relation.limit(0) if without_rows else relation, names, catalog))
+    def _fetch(self, query: Text, choose: Choice = list, without_rows: bool = False) -> pa.Table:
+        """The columns are chosen as the query is read, since to ask for them first would bind it once more."""
+        reader, catalog = self._run(query), self._session.catalog
+        rows = reader.read(
+            lambda found: to_arrow(found.limit(0) if without_rows else found, choose(found.columns), catalog)
+        )
         self._input_sources += [] if without_rows else reader.sources
         return rows
 
     def _options(self, call: Call) -> dict[str, Any]:
-        values: dict[str, Any] = {name: plain_value(tokens) for name, tokens in call.options.items()}
+        values = {name: plain_value(tokens, self._parameters) for name, tokens in call.options.items()}
         if computed := [name for name, value in values.items() if value is None]:
             query = call.in_scope("SELECT " + ", ".join(call.sql_of(call.options[name]) for name in computed))
             rows = self._session.relation(query.sql, parameters_of(query, self._parameters) or None).limit(2).fetchall()

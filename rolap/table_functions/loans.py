@@ -1,9 +1,6 @@
-"""Rows between DuckDB and an operator, with the types that they had."""
+"""An operator's result as SQL, which refers to tables and functions that are lent to DuckDB."""
 
-import re
-from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress
 from uuid import uuid4
 
 import duckdb
@@ -11,20 +8,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyRelation
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from rolap.catalog import Catalog
-from rolap.mining.tables import Rowwise, collation, sql_type, with_collations, with_sql_types
-from rolap.quoting import fold, quote
+from rolap.mining.tables import Rowwise, collation, sql_type
+from rolap.quoting import quote
 from rolap.store.session import Session
-
-_LOST_IN_ARROW = re.compile(r"\b(BIT|TIME WITH TIME ZONE|UHUGEINT)\b")
-
-
-def to_arrow(relation: DuckDBPyRelation, names: Sequence[str], catalog: Catalog) -> pa.Table:
-    types = dict(zip(relation.columns, map(str, relation.types), strict=True))
-    wanted = ", ".join(f"{_carried(quote(name), types[name])} AS {quote(name)}" for name in names)
-    texts = [name for name in names if types[name] == "VARCHAR"]
-    collations = _collations(relation, texts) if texts and _may_collate(relation, catalog) else {}
-    return with_collations(with_sql_types(relation.project(wanted).to_arrow_table(), **types), collations)
+from rolap.table_functions.inputs import in_usual_types
 
 
 class Loans:
@@ -46,7 +33,8 @@ class Loans:
     def table(self, rows: pa.Table) -> str:
         """A query that gives these rows."""
         relation = self._session.connection.from_arrow(rows)
-        outputs = [self._restored(f"#{at}", field) for at, field in enumerate(rows.schema, 1)]
+        columns = enumerate(zip(rows.schema, relation.types, strict=True), 1)
+        outputs = [self._restored(f"#{at}", field, str(kind)) for at, (field, kind) in columns]
         return f"SELECT {', '.join(outputs)} FROM ({self.keep(relation)})"
 
     def stream(self, step: Rowwise, source: str, no_rows: pa.Table) -> str:
@@ -62,7 +50,7 @@ class Loans:
 
         def compute(rows: pa.ChunkedArray) -> pa.ChunkedArray:
             try:
-                return step.apply(pa.Table.from_struct_array(rows)).to_struct_array()
+                return step.apply(in_usual_types(pa.Table.from_struct_array(rows))).to_struct_array()
             except BaseException as error:
                 errors.append(error)
                 raise
@@ -81,30 +69,12 @@ class Loans:
         outputs = ", ".join(self._restored(f"({name}).{quote(field.name)}", field) for field in added.schema)
         return f"SELECT * EXCLUDE ({name}), {outputs} FROM (SELECT *, {name}({row}) AS {name} FROM {source})"
 
-    def _restored(self, sql: str, field: pa.Field) -> str:
-        if (kind := sql_type(field)) and kind != '"NULL"':
+    def _restored(self, sql: str, field: pa.Field, has_type: str = "") -> str:
+        if (kind := sql_type(field)) and kind not in ('"NULL"', has_type):
             sql = f"CAST({sql} AS {self._session.connection.sqltype(kind)})"  # parsed, since a stored model may name it
         if collation(field):
             sql += f" COLLATE {collation(field)}"
         return f"{sql} AS {quote(field.name)}"
-
-
-def _may_collate(relation: DuckDBPyRelation, catalog: Catalog) -> bool:
-    return bool(
-        catalog.has_collations or catalog.settings["default_collation"] or "collate" in fold(relation.sql_query())
-    )
-
-
-def _collations(relation: DuckDBPyRelation, names: Sequence[str]) -> dict[str, str]:
-    """DuckDB does not tell a query's collations, but it shows which texts they take for equal."""
-    twins = {"nocase": "A", "noaccent": "\xe1"}
-    tests = (", ".join(f"coalesce(first({quote(name)}), 'a') = '{twin}'" for twin in twins.values()) for name in names)
-    (found,) = relation.limit(0).aggregate(", ".join(f"[{test}]" for test in tests)).fetchall()
-    return {name: ".".join(compress(twins, ignores)) for name, ignores in zip(names, found, strict=True)}
-
-
-def _carried(sql: str, kind: str) -> str:
-    return f"{sql}::VARCHAR" if _LOST_IN_ARROW.search(kind) else sql
 
 
 def _remove_unused_functions(session: Session) -> None:
