@@ -15,6 +15,8 @@ else:
         """The engine is imported at first use, so that the command line can start before it."""
         if name in ("Result", "Warehouse", "connect"):
             return getattr(import_module("rolap.warehouse"), name)
+        if name == "dbapi":
+            return import_module("rolap.dbapi")
         raise AttributeError(f"module 'rolap' has no attribute {name!r}")
 
     def __dir__():

@@ -42,6 +42,10 @@ _MOMENTARY_WORDS = frozenset(
 )
 
 
+_MOST_PARSED = 256
+_LONGEST_PARSED = 20_000  # characters
+
+
 class TableName(NamedTuple):
     """A table of the warehouse itself, or a view over Parquet. The database, named after the file, is left out."""
 
@@ -92,6 +96,10 @@ class Functions:
     macros: dict[str, str]
     users: frozenset[str]  # the macros that did not come with DuckDB
     overridden: frozenset[str]  # DuckDB's functions that the user's macros hide
+    scalar_macros: frozenset[str]  # the user's macros that can't stand for a table
+
+    def may_be_table(self, name: str) -> bool:
+        return name in self.names and name not in self.scalar_macros
 
 
 class Catalog:
@@ -111,9 +119,22 @@ class Catalog:
         self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
         self.listings: Listings = {} if pinned is None else pinned
         self._is_pinned = pinned is not None
+        self._parsed: dict[str, list[duckdb.Statement]] = {}
         self._columns: dict[Entry, tuple[Column, ...]] = {}
         self._views: dict[Entry, ParquetView | str] = {}
         self._files: dict[Entry, Files] = {}
+
+    def parse(self, query: str) -> duckdb.Statement | str:
+        """A statement for DuckDB to bind or run. Parsing is a sixth of a small one's time, so it is done once.
+
+        A failure here leaves an open transaction alone. The results are kept here because settings steer the parser.
+        """
+        parsed = self._parsed.get(query) or self.connection.extract_statements(query)
+        if len(query) < _LONGEST_PARSED:
+            if len(self._parsed) >= _MOST_PARSED:
+                self._parsed.clear()
+            self._parsed[query] = parsed
+        return parsed[0] if len(parsed) == 1 else query
 
     def sql(self, table: TableName) -> str:
         """A table's name in full, so that nothing can shadow it."""
@@ -250,8 +271,7 @@ class Catalog:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        (values,) = self._rows("SELECT " + ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS))
-        return dict(zip(_SETTINGS, map(str, values), strict=True))
+        return read_settings(self.connection)
 
     @cached_property
     def functions(self) -> Functions:
@@ -286,6 +306,13 @@ class Catalog:
         return self.connection.execute(sql).fetchall()
 
 
+def read_settings(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
+    """The settings that bear on what a text means."""
+    calls = ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS)
+    (values,) = connection.execute(f"SELECT {calls}").fetchall()
+    return dict(zip(_SETTINGS, map(str, values), strict=True))
+
+
 def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
     rows = connection.execute(
         "SELECT function_name, function_type, stability, internal,"
@@ -310,6 +337,7 @@ def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
         macros={name: "\n".join(sorted(definitions)) for name, definitions in macros.items()},
         users=users,
         overridden=users & {name for name, _, _, internal, _ in rows if internal},
+        scalar_macros=users - {fold(name) for name, kind, *_ in rows if kind in ("table", "table_macro")},
     )
 
 

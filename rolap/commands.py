@@ -1,15 +1,12 @@
-"""The statements that rolap adds to DuckDB's: CREATE, REFRESH and DROP MATERIALIZED VIEW, and EXPLAIN REWRITE."""
+"""The statements that rolap adds to DuckDB's: CREATE, REFRESH and DROP MATERIALIZED VIEW."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from rolap import materializing
 from rolap.aggregates.definition import Definition
 from rolap.catalog import Catalog, TableName
 from rolap.errors import MaterializeError, QueryError
 from rolap.executor import Executor
-from rolap.plan import Route
 from rolap.quoting import fold
 from rolap.request import Text
 from rolap.result import Reader
@@ -18,16 +15,11 @@ from rolap.tokens import QUERY_STARTS, dotted_name
 _STATUS = "SELECT ? AS status"
 
 
-def run_command(executor: Executor, text: Text, parameters: Mapping[str, Any], route: Route) -> Reader | None:
+def run_command(executor: Executor, text: Text) -> Reader | None:
     """Run one of rolap's own statements. None if this is not one."""
-    if text.tokens[0].word not in ("create", "refresh", "drop", "explain"):
+    if text.tokens[0].word not in ("create", "refresh", "drop"):
         return None
     words = _Words(text)
-    if words.take("explain", "rewrite"):
-        if words.at == len(text.tokens):
-            raise QueryError("EXPLAIN REWRITE needs a query after it.")
-        plan = executor.explain(text.part(words.at), parameters, route)
-        return executor.table("SELECT unnest(?) AS plan", str(plan).splitlines())
     if words.take("create", "materialized", "view"):
         return _create(executor, words, replace=False)
     if words.take("create", "or", "replace", "materialized", "view"):

@@ -1,25 +1,20 @@
-"""PEP 249. As in DuckDB, every connection is also a cursor, and a cursor is a connection with its own transaction."""
+"""The module that PEP 249 asks for."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
 from datetime import date, datetime, time
-from itertools import islice
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import duckdb
-from duckdb.sqltypes import DuckDBPyType
 
-from rolap.errors import Error, QueryError
-from rolap.request import Params, statements
-from rolap.result import Result, Row, returns_rows
-
-if TYPE_CHECKING:
-    from rolap.executor import Executor
-    from rolap.warehouse import Warehouse
+from rolap.cursor import DataError as DataError
+from rolap.cursor import IntegrityError as IntegrityError
+from rolap.cursor import InterfaceError as InterfaceError
+from rolap.cursor import InternalError as InternalError
+from rolap.cursor import NotSupportedError as NotSupportedError
+from rolap.cursor import OperationalError as OperationalError
+from rolap.cursor import ProgrammingError as ProgrammingError
+from rolap.errors import Error as Error
+from rolap.errors import QueryError
+from rolap.warehouse import connect as connect
 
 apilevel = "2.0"
 threadsafety = 1
@@ -36,130 +31,3 @@ def TimeFromTicks(ticks: float) -> time:
 
 Warning = duckdb.Warning
 DatabaseError = QueryError
-
-
-class InterfaceError(Error):
-    """A cursor was used in the wrong order."""
-
-
-class DataError(DatabaseError):
-    """A value can't be converted, or is out of range."""
-
-
-class OperationalError(DatabaseError):
-    """Trouble with files, memory or a transaction."""
-
-
-class IntegrityError(DatabaseError):
-    """A constraint was violated."""
-
-
-class InternalError(DatabaseError):
-    """A fault in DuckDB."""
-
-
-class ProgrammingError(DatabaseError):
-    """Wrong syntax, names or parameters."""
-
-
-class NotSupportedError(DatabaseError):
-    """DuckDB can't do that."""
-
-
-def connect(*arguments: Any, **options: Any) -> Warehouse:
-    """The same as `rolap.connect`."""
-    from rolap import warehouse
-
-    return warehouse.connect(*arguments, **options)
-
-
-class Column(NamedTuple):
-    name: str
-    type_code: DuckDBPyType
-    display_size: None = None
-    internal_size: None = None
-    precision: None = None
-    scale: None = None
-    null_ok: None = None
-
-
-class Cursor(ABC):
-    """The methods of a PEP 249 connection and cursor, in terms of `sql`."""
-
-    arraysize = 1
-    description: list[Column] | None = None
-    rowcount = -1
-    _rows: Iterator[Row] | None = None
-    _executor: Executor
-
-    @abstractmethod
-    def sql(self, sql: str, params: Params = None) -> Result: ...
-
-    def execute(self, sql: str, params: Params = None) -> Self:
-        """Run a statement to its end. DuckDB holds its rows until they are fetched."""
-        self.description, self.rowcount, self._rows = None, -1, None
-        with _classified_errors():
-            result = self.sql(sql, params)
-            rows = iter(result)
-            if statements(sql) and returns_rows(statements(sql)[-1].tokens, result):
-                self.description, self._rows = list(map(Column, result.columns, result.types)), rows
-            else:
-                self.rowcount, self._rows = next(rows, [-1])[0], iter(())
-        return self
-
-    def executemany(self, sql: str, param_sets: Iterable[Params]) -> Self:
-        """Run a statement once for each set of parameters, in one transaction."""
-        self.description, self.rowcount, self._rows = None, 0, iter(())
-        with _classified_errors(), self.transaction():
-            counts = [self.execute(sql, params).rowcount for params in param_sets]
-        self.rowcount = -1 if -1 in counts else sum(counts)
-        return self
-
-    @abstractmethod
-    def transaction(self) -> AbstractContextManager[object]: ...
-
-    def fetchone(self) -> Row | None:
-        return next(iter(self), None)
-
-    def fetchmany(self, size: int | None = None) -> list[Row]:
-        return list(islice(self, self.arraysize if size is None else size))
-
-    def fetchall(self) -> list[Row]:
-        return list(self)
-
-    def commit(self) -> None:
-        """End the transaction that BEGIN started. Outside one, each statement commits itself."""
-        self._end("COMMIT")
-
-    def rollback(self) -> None:
-        self._end("ROLLBACK")
-
-    def setinputsizes(self, sizes: object) -> None:  # noqa: B027
-        """DuckDB needs no sizes."""
-
-    def setoutputsize(self, size: int, column: int | None = None) -> None:  # noqa: B027
-        """DuckDB needs no sizes."""
-
-    def __iter__(self) -> Iterator[Row]:
-        if self._executor.is_closed:
-            raise InterfaceError("The cursor is closed.")
-        if self._rows is None:
-            raise InterfaceError("There is nothing to fetch. Call execute() first.")
-        return self._rows
-
-    def _end(self, verb: str) -> None:
-        with _classified_errors(), self._executor.turn():
-            if self._executor.session.in_transaction:
-                self.sql(verb)
-
-
-@contextmanager
-def _classified_errors() -> Iterator[None]:
-    """Raise a QueryError as the kind that DuckDB says it is."""
-    try:
-        yield
-    except QueryError as error:
-        for kind in DataError, OperationalError, IntegrityError, InternalError, ProgrammingError, NotSupportedError:
-            if isinstance(error.__cause__, getattr(duckdb, kind.__name__)):
-                raise kind(str(error)) from error.__cause__
-        raise

@@ -107,8 +107,8 @@ class Executor:
     def _classify(self, text: Text) -> tuple[str, Effects | None]:
         if text.shape in self._known_reads:
             return "SELECT", None
-        parsed = self.session.connection.extract_statements(text.sql)
-        kind = parsed[0].type.name if len(parsed) == 1 else "INVALID"
+        parsed = self.session.catalog.parse(text.sql)
+        kind = "INVALID" if isinstance(parsed, str) else parsed.type.name
         if kind == "TRANSACTION":
             return kind, Effects()
         effects = effects_of(kind, text.tokens, self.session.catalog)
@@ -190,7 +190,7 @@ class _Query:
 
     def __init__(self, executor: Executor, text: Text, parameters: Parameters, route: Route) -> None:
         self._executor, self._text, self._parameters, self._route = executor, text, parameters, route
-        self._planned = executor.planner.plan(text, parameters, route)
+        self._planned = executor.planner.plan(text, parameters, route, checks_later=True)
         self._fell_back = False
         # Binding it here raises its error at the call, and runs it once if it writes after all, as nextval() does.
         self._relation = None if self._planned.rewrite.only_reads else self._own_text(executor.session.relation)
@@ -203,11 +203,11 @@ class _Query:
         with self._executor.turn():
             # Binding a PIVOT reads the data, for its columns.
             if self._relation is None and "pivot" not in self._text.shape.lower():
-                return _describe(self._own_text(self._executor.session.connection.sql))
-            return self._run(self._executor.session.connection.sql, _describe)
+                return _describe(self._own_text(self._executor.session.bind))
+            return self._run(self._executor.session.bind, _describe)
 
     def read(self, take: Callable[[DuckDBPyRelation], T]) -> T:
-        return self._timed(self._executor.session.connection.sql, take)
+        return self._timed(self._executor.session.bind, take)
 
     def fetchall(self) -> list[Row]:
         # This binds the statement once, where a relation binds it twice.
@@ -227,11 +227,13 @@ class _Query:
                 wait.add(seconds)
             return value
 
-    def _run(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
+    def _run(self, start: Callable[..., Any], take: Callable[[Any], T], is_retry: bool = False) -> T:
         if self._relation is not None:
             return take(self._relation)
         session = self._executor.session
-        if self._planned.state.version != session.version:
+        # A rewritten query's answer is checked afterwards, so Parquet files need no look before it too.
+        is_checked_after = self._planned.rewrite.template and not (is_retry or session.in_transaction)
+        if self._planned.state.version != (session.known_version if is_checked_after else session.version):
             self._planned = self._executor.planner.plan(self._text, self._parameters, self._route)
         rewritten, self._fell_back = self._planned.rewritten(), False
         if rewritten:
@@ -246,6 +248,8 @@ class _Query:
                     raise
             except Refusal:
                 pass  # an index's file has gone since it was planned, or its rows don't fit
+            if is_checked_after and self._planned.state.version != session.version:
+                return self._run(start, take, is_retry=True)
             self._fell_back = True
         return take(self._own_text(start))
 

@@ -79,8 +79,11 @@ class Planner:
             self._unplanned.clear()
         return self._state
 
-    def plan(self, text: Text, parameters: Mapping[str, Any], route: Route) -> Planned:
-        state = self.state
+    def plan(self, text: Text, parameters: Mapping[str, Any], route: Route, checks_later: bool = False) -> Planned:
+        """For a caller that `checks_later` that the state still holds, Parquet files are taken to be as they were."""
+        session = self._session
+        is_likely = checks_later and not session.in_transaction and self._state.version == session.known_version
+        state = self._state if is_likely else self.state
         if self._session.database.writers or text.tokens[0].word not in QUERY_STARTS:
             # While a commit is under way, only the base tables are certain.
             return Planned(Rewrite(), state, text, parameters)
@@ -119,7 +122,7 @@ class Planner:
     def _rewrite(
         self, state: State, text: Text, parameters: Mapping[str, Any], route: Route, with_indexes: bool
     ) -> Rewrite:
-        key = (text.shape, route, with_indexes, *parameters)
+        key = (text.shape, route, with_indexes, *((name, value is None) for name, value in parameters.items()))
 
         def constant(slot: str) -> str:
             return repr(parameters.get(slot[1:])) if slot[0] == "$" else text.literals[int(slot)]

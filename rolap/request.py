@@ -47,7 +47,7 @@ class Text:
     def foreign_calls(self, catalog: Catalog) -> list[int]:
         """Where a function that DuckDB lacks is called in a table's place. It may be a mining operator."""
         tokens = self.tokens
-        unknown = (at for at in self._calls if tokens[at].name not in catalog.functions.names)
+        unknown = (at for at in self._calls if not catalog.functions.may_be_table(tokens[at].name))
         ends = ((at, at + (find(tokens[at:], ")") or 0)) for at in unknown if not is_keyword(tokens[at]))
         return [at for at, end in ends if [token.word for token in tokens[end + 1 : end + 3]] not in _AFTER_A_CTE_NAME]
 

@@ -157,7 +157,7 @@ class _Rewriter:
         if not instances:
             raise scope.unmerged or Refusal(f"{fact} is read inside a join or a PIVOT that has to see its rows")
         block = (Block if aggregates else Listing)(scope, instances[0])
-        check_quirks(block.query)
+        check_quirks(block.query, self.binder)
         return block
 
     def _source(self, block: Block, fact: TableName) -> Source:

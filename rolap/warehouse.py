@@ -5,22 +5,23 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from rolap import indexing, inspection, materializing
-from rolap.commands import run_command
-from rolap.dbapi import Cursor
+from rolap.aggregates.state import State
+from rolap.cursor import Cursor
+from rolap.dispatch import Dispatcher
 from rolap.errors import QueryError, suggestion
 from rolap.executor import Executor
 from rolap.model import Model
 from rolap.plan import Plan, Route
 from rolap.progress import Progress, silent
 from rolap.reports import Defined, Dropped, Indexed, Materialized, Refreshed, Status, Verified
-from rolap.request import Params, Text, named, statements
-from rolap.result import Reader, Result
+from rolap.request import Params, named, statements
+from rolap.result import Result
 from rolap.scalars import Scalars
 from rolap.store import schema
 from rolap.store.database import Database, Effects, opened
@@ -60,6 +61,7 @@ class Warehouse(Cursor):
     def __init__(self, database: Database, read_only: bool) -> None:
         self._executor = Executor(Session(database, read_only))
         self._scalars = Scalars(self._executor.session)
+        self._dispatcher = Dispatcher(self._executor, self._scalars)
         self._cursors: weakref.WeakSet[Warehouse] = weakref.WeakSet()
         self._frames: dict[str, object] = {}
         # This also runs at exit, so a script that never calls close() still leaves a stamp.
@@ -81,8 +83,8 @@ class Warehouse(Cursor):
         texts, parameters = statements(sql), named(params)
         with self._executor.turn():
             for text in texts[:-1]:
-                self._run(text, {}, route, progress).fetchall()
-            reader = self._run(texts[-1], parameters, route, progress) if texts else self._executor.nothing()
+                self._dispatcher.run(text, {}, route, progress).fetchall()
+            reader = self._dispatcher.run(texts[-1], parameters, route, progress) if texts else self._executor.nothing()
             return Result(reader, self)
 
     def explain(self, sql: str, params: Params = None, *, route: Route = "auto") -> Plan:
@@ -92,13 +94,7 @@ class Warehouse(Cursor):
         if len(texts) != 1:
             raise QueryError(f"explain takes one statement, not {len(texts)}.")
         with self._executor.turn():
-            self._provide_metadata(texts[0])
-            if texts[0].foreign_calls(self._executor.session.catalog):
-                from rolap.table_functions.running import plan_mining
-
-                if plan := plan_mining(self._executor, texts[0], named(params), route):
-                    return plan
-            return self._executor.explain(texts[0], named(params), route)
+            return self._dispatcher.explain(texts[0], named(params), route)
 
     def load(
         self,
@@ -118,8 +114,7 @@ class Warehouse(Cursor):
         """
         from rolap.loading import load
 
-        with self._executor.turn():
-            self._scalars.provide()
+        with self._working():
             return load(self._executor, table, sources, mode=mode, key=key, replace_where=replace_where, **options)
 
     def calendar(self, table: str, start: date | str, end: date | str) -> Loaded:
@@ -152,10 +147,9 @@ class Warehouse(Cursor):
         """Store the model in a TOML file or, with none, one inferred from the tables."""
         from rolap.modelling import define
 
-        with self._executor.turn():
-            if model is not None:
-                self._scalars.provide_for_model(Path(model))
-            return define(self._executor.planner.state, None if model is None else Path(model))
+        path = None if model is None else Path(model)
+        with self._working(_text_of(path)) as state:
+            return define(state, path)
 
     def materialize(
         self,
@@ -180,9 +174,9 @@ class Warehouse(Cursor):
         from rolap.modelling import Order, materialize
 
         order = Order(cube, _listed(by), _listed(measures), name, workload, budget, full, dry_run)
-        with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
-            self._scalars.provide(*order.measures or (), anyway=workload is not None)
-            return materialize(self._executor.planner.state, order, progress)
+        working = self._working(*order.measures or (), reads_queries=workload is not None)
+        with working as state, materializing.scanning_on(spark, state.session):
+            return materialize(state, order, progress)
 
     def index(self, cube: str | None = None, *, order: RowOrder = "peano", progress: Progress = silent) -> Indexed:
         """Index a cube's fact table, for the queries that no aggregate covers.
@@ -201,9 +195,7 @@ class Warehouse(Cursor):
 
         With `spark`, as in `materialize`, Parquet files are scanned there.
         """
-        with self._executor.turn(), materializing.scanning_on(spark, self._executor.session):
-            self._scalars.provide()
-            state = self._executor.planner.state
+        with self._working() as state, materializing.scanning_on(spark, state.session):
             aggregates = [materializing.require(state, name) for name in names] or state.aggregates
             return materializing.refresh(state, aggregates, [] if names else state.indexes, rebuild, progress)
 
@@ -217,14 +209,12 @@ class Warehouse(Cursor):
 
     def status(self) -> Status:
         """The cubes, each aggregate and index with its freshness and use, and the costliest queries that missed."""
-        with self._executor.turn():
-            self._scalars.provide()
+        with self._working():
             return self._executor.consistently(inspection.status)
 
     def verify(self, progress: Progress = silent) -> Verified:
         """Compute every aggregate again from the base tables, read every index back, and compare."""
-        with self._executor.turn():
-            self._scalars.provide()
+        with self._working():
             return self._executor.consistently(lambda state: inspection.verify(state, progress))
 
     @contextmanager
@@ -268,24 +258,23 @@ class Warehouse(Cursor):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, text: Text, parameters: Mapping[str, Any], route: Route, progress: Progress) -> Reader:
-        self._provide_metadata(text)
-        if text.foreign_calls(self._executor.session.catalog):
-            from rolap.table_functions.running import run_mining
-
-            if reader := run_mining(self._executor, text, parameters, route, progress):
-                return reader
-        return run_command(self._executor, text, parameters, route) or self._executor.run(text, parameters, route)
-
-    def _provide_metadata(self, text: Text) -> None:
-        self._scalars.provide_for(text)
-        if inspection.mentions_metadata(text.sql):
-            inspection.create_metadata_views(self._executor.planner.state, {token.name for token in text.tokens})
+    @contextmanager
+    def _working(self, *texts: str, reads_queries: bool = False) -> Iterator[State]:
+        """A turn for work on what is stored. That, the `texts` and any queries may call rolap's scalar functions."""
+        with self._executor.turn():
+            self._scalars.provide(*texts, anyway=reads_queries)
+            yield self._executor.planner.state
 
 
 def _check_route(route: str) -> None:
     if route not in _ROUTES:
         raise QueryError(f"There is no route {route!r}.{suggestion(str(route), _ROUTES)}")
+
+
+def _text_of(model: Path | None) -> str:
+    with suppress(OSError, ValueError):  # reading the model will say what is wrong
+        return model.read_text(errors="replace") if model else ""
+    return ""
 
 
 def _listed(names: Iterable[str] | None) -> list[str] | None:

@@ -20,11 +20,12 @@ LAYERS = """
     result
     executor
     commands loading table_functions
-    warehouse dbapi
-    __init__ cli
+    cursor dispatch
+    warehouse
+    __init__ cli dbapi
     __main__
 """
-ENTWINED = {("catalog", "parquet"), ("dbapi", "warehouse")}  # one of each imports the other inside a function
+ENTWINED = {("catalog", "parquet")}  # one of each imports the other inside a function
 LEVELS = {part: level for level, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 
 

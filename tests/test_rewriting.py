@@ -5,6 +5,7 @@ import datetime
 import pytest
 
 import rolap
+from rolap import planner
 
 STAR = "sales JOIN shop USING (shop_id) JOIN book USING (book_id)"
 FLAT = "SELECT sales.*, region, genre, price, upper(county) AS county FROM " + STAR
@@ -128,6 +129,35 @@ def test_queries_inside_writes(shop, tmp_path):
     assert not (tmp_path / "out.csv").exists()
     assert [source.name for source in shop.db.sql(copy).sources] == ["v"]
     assert (tmp_path / "out.csv").read_text() == "genre,sum(paid)\nnovel,67.97\npoetry,93.60\n"
+
+
+@pytest.mark.parametrize(
+    ("clauses", "plans"),
+    [
+        ("WHERE day_id >= 2 + {} - 1 GROUP BY genre", 1),
+        ("WHERE make_date(day_id, 1, 1) < make_date(1 + {}, 1, 1) GROUP BY genre", 1),
+        ("WHERE genre <> lower('NOVEL' || repeat('S', {} - 1)) GROUP BY genre", 1),
+        ("GROUP BY genre HAVING count(1) > {} * 2", 1),
+        ("GROUP BY genre ORDER BY genre LIMIT {}", 1),
+        ("GROUP BY genre ORDER BY genre LIMIT 1 OFFSET {}", 1),
+        ("WHERE day_id > 2.55::DECIMAL(8, {}) + 0.4 GROUP BY genre", 3),
+        ("GROUP BY genre, ROLLUP (day_id, day_id > 2) HAVING day_id > {}", 3),
+    ],
+)
+def test_other_constants_share_a_plan_where_that_is_safe(shop, monkeypatch, clauses, plans):
+    made, rewrite = [], planner.rewrite
+    monkeypatch.setattr(planner, "rewrite", lambda *arguments: made.append(arguments) or rewrite(*arguments))
+    for constant in 1, 2, 3:
+        sql = f"SELECT genre, sum(paid) FROM {STAR} {clauses.format(constant)}"
+        shop.check(sql, source="v")
+    assert sum(text.sql.startswith("SELECT genre") and route == "aggregate" for text, route, *_ in made) == plans
+
+
+@pytest.mark.parametrize("item", ["?", "?::VARCHAR", "nullif(?, 'c')"])
+def test_a_null_parameter_in_a_list_is_refused_like_null(shop, item):
+    sql = f"SELECT count(*) FROM {STAR} WHERE genre IN ('a', 'b', {item}) AND genre = 'novel'"
+    for value, source in [("novel", "v"), (None, "base"), ("x", "v")]:
+        shop.check(sql, [value], source=source)
 
 
 def test_planning_never_runs_a_write(shop):

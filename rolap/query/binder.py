@@ -8,6 +8,7 @@ import duckdb
 from sqlglot import exp
 
 from rolap.catalog import Catalog, Column
+from rolap.query.dialect import Slot
 from rolap.query.refusal import Refusal
 from rolap.query.star import Call, Term, attributes_of
 from rolap.quoting import fold
@@ -57,6 +58,15 @@ class Binder:
         self.pin(constant)
         return self.relation(f"SELECT {constant}").fetchall()[0][0]
 
+    def is_null(self, constant: exp.Expr) -> bool:
+        """A lone parameter pins nothing, since plans are kept apart by which of their parameters are NULL."""
+        while type(constant) in (exp.Paren, exp.Neg, exp.Cast):
+            constant = constant.this
+        if isinstance(constant, Slot):
+            return constant.this[0] == "$" and self.parameters.get(fold(constant.this[1:])) is None
+        term = Term.of(constant)
+        return not isinstance(constant, exp.Literal) and is_constant(term) and self.value(f"TRY({term.sql}) IS NULL")
+
     def type_of(self, expression: Term | Call) -> str:
         if isinstance(expression, Term) and expression.attribute:
             return expression.attribute.type
@@ -86,10 +96,9 @@ class Binder:
     def relation(self, template: str, takes_all: bool = False) -> duckdb.DuckDBPyRelation:
         sql, parameters = fill(template, self.literals, self.parameters)
         try:
-            # A failure to parse in the first call, or to bind in the second, leaves an open transaction alone.
-            parsed = self.catalog.connection.extract_statements(sql)
+            # A failure to bind leaves an open transaction alone.
             given = (self.parameters if takes_all else parameters) or None
-            return self.catalog.connection.sql(parsed[0] if len(parsed) == 1 else sql, params=given)
+            return self.catalog.connection.sql(self.catalog.parse(sql), params=given)
         except duckdb.Error as error:
             raise Refusal(f"DuckDB can't read a part of it on its own ({str(error).splitlines()[0]})") from error
 

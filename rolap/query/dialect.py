@@ -5,7 +5,7 @@ every function stays a plain call, and every nested operator gets brackets, so t
 it is pasted. Whatever still comes back changed is caught by DuckDB's own parser (see `statement.py`).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from sqlglot import exp
@@ -16,8 +16,8 @@ from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
 
+import rolap.tokens
 from rolap.quoting import fold, quote
-from rolap.tokens import tokenize
 
 Node = exp.Expr
 Replacer = Callable[[Node], str | None]
@@ -70,9 +70,9 @@ def render(node: Node, replace: Replacer | None = None) -> str:
     return generator.generate(node)
 
 
-def spelled(sql: str) -> list[str]:
+def spelled(tokens: Iterable[rolap.tokens.Token]) -> list[str]:
     """A text's tokens, with the commonest keywords in lower case. Texts that are alike in this mean the same."""
-    return [token.word if token.word in _CASELESS else token.text for token in tokenize(sql)]
+    return [token.word if token.word in _CASELESS else token.text for token in tokens]
 
 
 def is_operator(node: Node | None) -> bool:

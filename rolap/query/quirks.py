@@ -4,6 +4,7 @@ import re
 
 from sqlglot import exp
 
+from rolap.query.binder import Binder
 from rolap.query.dialect import Ref, function_name
 from rolap.query.refusal import Refusal
 from rolap.query.star import StarQuery, Term
@@ -12,13 +13,14 @@ from rolap.query.time_grain import unit_of
 _WITHIN_A_DAY = re.compile(r"(h|min|[mu]?sec|millis|micro|epoch).*|[mu]?")  # DuckDB's spellings, less a final s
 
 
-def check_quirks(query: StarQuery) -> None:
+def check_quirks(query: StarQuery, binder: Binder) -> None:
     for term in query.terms:
         if "trunc" in term.sql.lower():
             _check_truncations(term)
-    for term in filter(_lists_null, query.filters):
+    for term in (term for term in query.filters if isinstance(term.node, exp.In)):
         # `x IN (1, 2, NULL) AND x = 3` may keep the rows where x is 3.
-        if any(other != term and other.attributes & term.attributes for other in query.filters):
+        is_alone = not any(other != term and other.attributes & term.attributes for other in query.filters)
+        if not is_alone and any(map(binder.is_null, term.node.expressions)):
             raise Refusal(f"{term} lists NULL, beside another condition on its column; take NULL out of the list")
 
 
@@ -29,7 +31,3 @@ def _check_truncations(term: Term) -> None:
             dates = [ref.this for ref in node.find_all(Ref) if ref.this.type == "DATE"]
             if dates and _WITHIN_A_DAY.fullmatch(unit_of(node.expressions[0])):
                 raise Refusal(f"{dates[0].name} is a date, with no hours to truncate; compare the date itself")
-
-
-def _lists_null(term: Term) -> bool:
-    return isinstance(term.node, exp.In) and any(item.find(exp.Null) for item in term.node.expressions)

@@ -79,7 +79,7 @@ class Attribute:
     def name(self) -> str:
         return f"{self.table.name}.{_plain(self.column.name)}" if self.column else f"{self.table.name} matched"
 
-    @property
+    @cached_property
     def sql(self) -> str:
         return quote(self.name)
 

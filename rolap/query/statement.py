@@ -9,8 +9,9 @@ from sqlglot.errors import SqlglotError
 
 from rolap.catalog import Column, Entry, TableName
 from rolap.query.binder import Binder, fill, with_fixed_pivots
-from rolap.query.dialect import Node, Raw, Slot, parse, render, spelled
+from rolap.query.dialect import Node, Raw, parse, render, spelled
 from rolap.query.refusal import Refusal
+from rolap.query.slots import open_slots
 from rolap.quoting import fold, quote
 from rolap.tokens import Token, find, row_changes, tokenize
 
@@ -18,7 +19,6 @@ MOST_TOKENS = 50_000
 """Past this, parsing in Python would take longer than any rewrite could save."""
 
 _LOCATIONS = re.compile(r'"query_location(_length)?":\d+')
-_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.In, exp.Between, exp.Like, exp.ILike)
 
 
 class Statement:
@@ -49,10 +49,10 @@ class Statement:
             raise Refusal(f"{min(volatile)}() is volatile, so it must see each row; call it outside this statement")
         self._facts = None if facts is None else {fold(fact.name) for fact in facts}
         self.columns = binder.describe(text, takes_all=True)
-        self.tree = self._faithful_tree(text)
+        self.tree = self._faithful_tree(text, tokens)
         self.tree.meta["columns"] = [column.name for column in self.columns]
         if binder.literals:
-            self._open_slots([token for token in tokens if token.is_literal])
+            binder.open_slots |= open_slots(self.tree, tokens, self.catalog.functions.aggregates)
         self._open_views(self.tree, inside=None)
         self._separate_names()
 
@@ -85,14 +85,14 @@ class Statement:
         if "parquet" in view.definition and (reason := self.catalog.why_not_followed(view)):
             raise Refusal(f"the view {view.name} can't stand for a table, because {reason}")
 
-    def _faithful_tree(self, text: str) -> Node:
+    def _faithful_tree(self, text: str, tokens: Sequence[Token]) -> Node:
         try:
             tree = parse(text)
             again = fill(render(tree), (), {})[0]
         except (SqlglotError, ValueError) as error:
             reason = str(error).splitlines()[0].split(". Line")[0]
             raise Refusal(f"sqlglot can't read it ({reason}); a more usual spelling may help") from error
-        if spelled(again) == spelled(text):
+        if spelled(tokenize(again)) == spelled(tokens):
             return tree
         # DuckDB's parser is the judge of whether sqlglot has understood.
         ((theirs, ours),) = self.catalog.connection.execute(
@@ -101,14 +101,6 @@ class Statement:
         if not theirs.startswith('{"error":false') or _LOCATIONS.sub("", theirs) != _LOCATIONS.sub("", ours):
             raise Refusal("sqlglot reads it differently from DuckDB; a more usual spelling may help")
         return tree
-
-    def _open_slots(self, literals: list[Token]) -> None:
-        """Turn the literals that WHERE compares with into slots, so that the plan serves other constants too."""
-        numbers = {token.start: number for number, token in enumerate(literals)}
-        for literal in [literal for where in self.tree.find_all(exp.Where) for literal in _compared_literals(where)]:
-            if (number := numbers.get(literal.meta_get("start"))) is not None:
-                _swap(literal, Slot(this=str(number)))
-                self.binder.open_slots.add(str(number))
 
     def _open_views(self, tree: Node, inside: Entry | None) -> None:
         for table in list(tree.find_all(exp.Table)):
@@ -138,7 +130,8 @@ class Statement:
             return None
         respelled = view.definition[tokens[start + 1].start :].rstrip("; \n")
         # A / that was written under integer_division is // in the DDL.
-        return self._faithful_tree(respelled if "//" in respelled else self._view_texts.get(view.definition, respelled))
+        text = respelled if "//" in respelled else self._view_texts.get(view.definition, respelled)
+        return self._faithful_tree(text, tokenize(text))
 
     def _entry_in_view(self, table: exp.Table, view: Entry) -> Entry:
         """A view looks in its own schema before the search path. Only a name that is found alike both ways will do."""
@@ -215,30 +208,3 @@ def _post_order(node: Node) -> Iterator[Node]:
         else:
             yield from _post_order(child)
     yield node
-
-
-def _compared_literals(where: exp.Where) -> Iterator[Node]:
-    node: Node | None = where
-    while node:  # in a select list, the text of a subquery is a column's name
-        if node.arg_key == "expressions" and isinstance(node.parent, exp.Select):
-            return
-        node = node.parent
-    waiting = [where.this] if isinstance(where.parent, exp.Select) else []
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, (exp.Connector, exp.Paren, exp.Not, *_COMPARISONS)):
-            waiting += node.iter_expressions()
-        for operand in node.iter_expressions() if isinstance(node, _COMPARISONS) else ():
-            operand = operand.this if isinstance(operand, exp.Paren) else operand
-            operand = operand.this if isinstance(operand, exp.Cast | exp.Neg) else operand
-            if isinstance(operand, exp.Literal):
-                yield operand
-
-
-def _swap(old: Node, new: Node) -> None:
-    """sqlglot's own `replace` visits the whole list that a node is in, which a long IN list can't afford."""
-    if old.parent and old.arg_key and old.index is not None:
-        old.parent.args[old.arg_key][old.index] = new
-        new.parent, new.arg_key, new.index = old.parent, old.arg_key, old.index
-    else:
-        old.replace(new)

@@ -16,7 +16,6 @@ from rolap.store.database import Database, Effects
 if TYPE_CHECKING:
     from rolap.spark.scan import SparkScanner
 
-_MOST_PARSED = 256
 _LOGGING_SECONDS = 2
 
 
@@ -38,22 +37,22 @@ class Session:
         self.read_only = read_only
         self.connection = database.connect()
         self.is_interrupted = False  # for work that runs in Python
-        self.unused_functions: list[str] = []  # to remove when the connection is free
+        self.added_functions: set[str] = set()  # Python's, which only this connection can remove
+        self.unused_functions: list[str] = []  # those to remove when the connection is free
         self._transaction: _Transaction | None = None
-        self._parsed: dict[str, duckdb.Statement] = {}
         self._known_functions: tuple[int, Functions] | None = None
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
         self._pinned: Listings | None = None
         self.spark: SparkScanner | None = None  # reads the facts for the command that is running
 
-    def execute(self, sql: str, params: object = None) -> duckdb.DuckDBPyConnection:
-        """Start one statement. Parsing is a sixth of a small query's time, so a repeated text is parsed once."""
-        if sql not in self._parsed:
-            if len(self._parsed) >= _MOST_PARSED:
-                self._parsed.clear()
-            (self._parsed[sql],) = self.connection.extract_statements(sql)
-        return self.connection.execute(self._parsed[sql], params)
+    def execute(self, query: str, params: object = None) -> duckdb.DuckDBPyConnection:
+        """Start a query that may well come again."""
+        return self.connection.execute(self.catalog.parse(query), params)
+
+    def bind(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        """A relation for a query that may well come again."""
+        return self.connection.sql(self.catalog.parse(query), params=params)
 
     def relation(self, sql: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """DuckDB's `sql`, which runs a write at once and only binds a query."""
@@ -67,7 +66,7 @@ class Session:
 
     def close(self) -> None:
         self.database.logging.discard(self)
-        self.database.disconnect(self.connection)
+        self.database.disconnect(self.connection, self.added_functions)
 
     def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
@@ -85,6 +84,11 @@ class Session:
         listings = self._catalog[1].listings if self._catalog and self._pinned is None else None
         if listings and not all(listing.is_current() for listing in listings.values()):
             self._forget_files()  # they change with no commit
+        return self.known_version
+
+    @property
+    def known_version(self) -> tuple[int, int]:
+        """The version without a look at Parquet files, which takes a `stat` for each."""
         return self.database.epoch, self._own_epoch
 
     @property
@@ -92,7 +96,6 @@ class Session:
         shape = self.database.shape_epoch
         if self._catalog is None or self._catalog[0] != shape:
             self._catalog = shape, Catalog(self.connection, self.database.name, self._functions, self._pinned)
-            self._parsed.clear()  # some settings steer the parser
         return self._catalog[1]
 
     @contextmanager
