@@ -50,8 +50,7 @@ class StarJoin:
 
     def __post_init__(self) -> None:
         self._levels: _Levels | None = None
-        self._outlet = _Outlet()
-        self._source: duckdb.DuckDBPyRelation | None = None
+        self._outlets: dict[tuple[pa.DataType, ...], tuple[_Outlet, duckdb.DuckDBPyRelation]] = {}
 
     @property
     def no_rows(self) -> str:
@@ -89,15 +88,19 @@ class StarJoin:
     def run(self, scan: Scan, session: Session) -> Iterator[str]:
         """A subquery of the scan's rows. Raises Refusal."""
         try:
-            self._outlet.rows = scan.run()
+            rows = scan.run()
         except (MemoryError, IndexError, pa.ArrowException) as error:
             raise Refusal(f"its rows could not be gathered ({error!r})") from error
+        types = tuple(rows.schema.types)  # a prepared statement would misread others
+        if types not in self._outlets:
+            outlet = _Outlet(rows.schema)
+            self._outlets[types] = outlet, session.connection.from_arrow(outlet)
+        outlet, source = self._outlets[types]
+        outlet.rows = rows
         try:
-            if self._source is None:
-                self._source = session.connection.from_arrow(self._outlet)
-            yield f"({self._source.sql_query()})"
+            yield f"({source.sql_query()})"
         finally:
-            self._outlet.rows = _NO_ROWS
+            outlet.rows = _NO_ROWS
 
 
 class _Levels:
@@ -145,12 +148,13 @@ class _Levels:
 
 
 class _Outlet:
-    """An Arrow source whose rows can be swapped, so that a plan's SQL stays the same and is parsed only once."""
+    """An Arrow source whose rows can be swapped, so that a plan's SQL stays the same and is prepared only once."""
 
-    rows = _NO_ROWS
+    def __init__(self, schema: pa.Schema) -> None:
+        self._schema, self.rows = schema, _NO_ROWS
 
     def __arrow_c_schema__(self) -> object:
-        return self.rows.schema.__arrow_c_schema__()
+        return self._schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.rows.__arrow_c_stream__()
