@@ -1,6 +1,7 @@
 """What every kernel is made of: the way it is compiled, the types of its arrays, and operations on words."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numba
@@ -23,9 +24,9 @@ WIDEST_UNALIGNED = 57
 # Numba takes a mix of signed and unsigned 64-bit integers for floating point, so kernels spell out their constants.
 u64 = np.uint64
 ZERO, ONE, ALL = u64(0), u64(1), u64(2**64 - 1)
+WORD = ir.IntType(64)
 
-_AHEAD = u64(64)
-_WORD = ir.IntType(64)
+_AHEAD = u64(256)
 
 
 def reads(kind: str, dimensions: int = 1) -> Any:
@@ -59,52 +60,61 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(inline="always")(function)
 
 
-def _count_ones(context: Any, word: Any) -> Any:
-    return types.uint64(types.uint64), lambda _, builder, signature, values: builder.ctpop(values[0])
+def instruction(returns: Any) -> Callable[[Callable[..., Any]], Any]:
+    """An operation for kernels, written with LLVM's builder. It gets integers as words, and arrays as addresses."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = (
+                target.make_array(kind)(target, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args, values, strict=True)
+            )
+            return emit(builder, *operands)
+
+        @wraps(emit)
+        def typed(context: Any, *given: Any) -> Any:
+            return returns(*(types.uint64 if isinstance(kind, types.Integer) else kind for kind in given)), generate
+
+        return intrinsic(typed)
+
+    return define
 
 
-def _lowest_one(context: Any, word: Any) -> Any:
-    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], target.get_constant(types.boolean, False))
-
-    return types.uint64(types.uint64), generate
-
-
-def _leading_zeros(context: Any, word: Any) -> Any:
-    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctlz(values[0], target.get_constant(types.boolean, False))
-
-    return types.uint64(types.uint64), generate
+def call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    """Emit a call of one of LLVM's own functions."""
+    kind = ir.FunctionType(returns, [value.type for value in values])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), values)
 
 
-def _word_at(context: Any, words: Any, offset: Any) -> Any:
-    def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.bitcast(_address(target, builder, signature, values), _WORD.as_pointer()), align=1)
-
-    return types.uint64(words, types.uint64), generate
+@instruction(types.uint64)
+def count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
 
 
-def _prefetch(context: Any, words: Any, offset: Any) -> Any:
-    def generate(target: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, flags = _address(target, builder, signature, values), [ir.IntType(32)(flag) for flag in (0, 3, 1)]
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), [address, *flags])
-
-    return types.void(words, types.uint64), generate
+@instruction(types.uint64)
+def lowest_one(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
 
 
-def _address(target: Any, builder: Any, signature: Any, values: Any) -> Any:
-    start = target.make_array(signature.args[0])(target, builder, values[0]).data
-    return builder.gep(builder.bitcast(start, ir.IntType(8).as_pointer()), [values[1]])
+@instruction(types.uint64)
+def leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, ir.IntType(1)(0))
 
 
-count_ones: Any = intrinsic(_count_ones)
-lowest_one: Any = intrinsic(_lowest_one)
-leading_zeros: Any = intrinsic(_leading_zeros)
-word_at: Any = intrinsic(_word_at)
-"""The eight bytes at any offset in an array."""
-prefetch: Any = intrinsic(_prefetch)
-"""Start to bring the bytes at an offset into the cache. An offset outside the array does no harm."""
+@instruction(types.uint64)
+def word_at(builder: Any, array: Any, offset: Any) -> Any:
+    """The eight bytes at any offset in an array."""
+    return builder.load(builder.bitcast(_address(builder, array, offset), WORD.as_pointer()), align=1)
+
+
+@instruction(types.void)
+def prefetch(builder: Any, array: Any, offset: Any) -> None:
+    """Start to bring the bytes at an offset into the cache. An offset outside the array does no harm."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), _address(builder, array, offset), *map(ir.IntType(32), (0, 3, 1)))
+
+
+def _address(builder: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(builder.bitcast(array, ir.IntType(8).as_pointer()), [offset])
 
 
 @inlined

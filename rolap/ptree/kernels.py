@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rolap.ptree import lanes
 from rolap.ptree.bits import (
     ALL,
     FAN_OUT,
@@ -53,19 +54,10 @@ def _leaf(node: Words, child: Any, leaves: Words) -> Any:
 
 
 @inlined
-def spread(node: Words, leaves: Words, out: Words) -> None:
-    """A node's 64 plain words."""
-    mixed = node[MIXED]
-    start = min(node[START], u64(len(leaves)) - count_ones(mixed))  # even a damaged file can't lead astray
-    if mixed == ALL:
-        for child in range(FAN_OUT):
-            out[child] = leaves[start + u64(child)]
-        return
-    for child in range(FAN_OUT):
-        out[child] = ZERO - ((node[ONES] >> u64(child)) & ONE)
-    while mixed:
-        out[lowest_one(mixed)] = leaves[start]
-        start, mixed = start + ONE, mixed & (mixed - ONE)
+def spread(node: Words, leaves: Words) -> Any:
+    """A node's 64 plain words, as lanes."""
+    start = min(node[START], u64(len(leaves)) - count_ones(node[MIXED]))  # even a damaged file can't lead astray
+    return lanes.scatter(leaves, start, node[MIXED], lanes.full(node[ONES]))
 
 
 @inlined
@@ -93,7 +85,7 @@ def expand(nodes: Words, leaves: Words, numbers: Integers) -> Words:
     """The plain words of some nodes."""
     words = np.empty((len(numbers), FAN_OUT), np.uint64)
     for at, number in enumerate(numbers):
-        spread(nodes[number], leaves, words[at])
+        lanes.store(words, at, spread(nodes[number], leaves))
     return words
 
 
@@ -138,26 +130,34 @@ def count_both(left: Words, left_leaves: Words, right: Words, right_leaves: Word
     return total
 
 
-@kernel(reads("int64"), _TREE, "int64", writes("uint32"))
+@inlined
+def list_node(words: Words, at: int, first: Any, rows: Rows, used: Any) -> Any:
+    """Append a node's rows, numbered from `first`, and count on. It may write up to eight more."""
+    children = lanes.occupied(lanes.load(words, at))
+    while children:
+        child, children = lowest_one(children), children & (children - ONE)
+        word, start = words[at, child], first + child * u64(FAN_OUT)
+        end = used + count_ones(word)
+        if word == ALL:
+            for bit in range(FAN_OUT):
+                rows[used + u64(bit)] = start + u64(bit)
+        else:
+            # Eight at a time, wanted or not, costs less than a branch that can't be predicted.
+            while used < end:
+                for step in range(8):
+                    rows[used + u64(step)] = start + lowest_one(word)
+                    word &= word - ONE
+                used += u64(8)
+        used = end
+    return used
+
+
+@kernel(reads("int64"), _TREE, "int64", writes("uint32"), allocates=False)
 def list_rows(numbers: Integers, words: Words, at: int, rows: Rows) -> tuple[int, int]:
     """Fill `rows` from a selection's nodes, starting with one, while a whole node fits: the next, and the count."""
     used = ZERO
     while at < len(numbers) and used + u64(NODE_ROWS) <= u64(len(rows)):
-        for child in range(FAN_OUT):
-            word, first = words[at, child], u64(numbers[at] * NODE_ROWS + child * FAN_OUT)
-            if word == ALL:
-                for bit in range(FAN_OUT):
-                    rows[used + u64(bit)] = first + u64(bit)
-                used += u64(FAN_OUT)
-            elif word:
-                # Eight at a time, wanted or not, costs less than a branch that can't be predicted.
-                end = used + count_ones(word)
-                while used < end:
-                    for step in range(8):
-                        rows[used + u64(step)] = first + lowest_one(word)
-                        word &= word - ONE
-                    used += u64(8)
-                used = end
+        used = list_node(words, at, u64(numbers[at] * NODE_ROWS), rows, used)
         at += 1
     return at, int(used)
 

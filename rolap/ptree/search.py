@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rolap.ptree import lanes
 from rolap.ptree.bits import (
     ALL,
     FAN_OUT,
@@ -11,25 +12,25 @@ from rolap.ptree.bits import (
     ONE,
     ZERO,
     Integers,
+    Rows,
     Words,
-    count_ones,
     inlined,
     kernel,
     leading_zeros,
-    lowest_one,
     prefetch,
     reads,
     u64,
-    unpack,
+    unpack_at,
     writes,
 )
-from rolap.ptree.kernels import START, spread
+from rolap.ptree.kernels import START, list_node, spread
 
 _WORDS, _TREE = reads("uint64"), reads("uint64", 2)
-# Where `_compare` puts the rows that are at least and above the low bound, and at most and below the high one.
-_FROM, _ABOVE, _UP_TO, _BELOW = range(FAN_OUT, 5 * FAN_OUT, FAN_OUT)
 _MOST_RANGES_BY_SLICES = 3  # in one node; with more, or with few rows left, it is quicker to look at each row
-_FEWEST_ROWS_BY_SLICES = 192
+_FEWEST_ROWS_BY_SLICES = 48
+_AHEAD = 2  # nodes
+_DOUBTFUL_ROWS = 2 * NODE_ROWS  # that are listed at a time
+_LINE_BYTES, _NODE_BYTES = 64, 24
 
 
 @inlined
@@ -68,44 +69,29 @@ def _majority(a: Any, b: Any, c: Any) -> Any:
     return (a & b) | (c & (a | b))
 
 
-@kernel(_TREE, _WORDS, "uint64", "uint64", "uint64", "uint64", writes("uint64"), allocates=False)
-def _compare(nodes: Words, leaves: Words, width: Any, varying: Any, low: Any, high: Any, out: Words) -> None:
-    """Compare a node's slices with two bounds, which agree with its rows in all but the `varying` bits.
+@inlined
+def _compare(nodes: Words, leaves: Words, width: Any, varying: Any, low: Any, high: Any, unsliced: Any) -> Any:
+    """The rows whose slices put them between two bounds, and those that may be. They differ in the `varying` bits.
 
-    From the lowest slice up, a bit that differs from the bound's overrules what the lower ones said.
+    From the lowest slice up, a bit that differs from the bound's overrules what the lower ones said. A row that ties
+    with a bound in all the slices is left to its unsliced bits, unless any of those would do.
     """
-    for child in range(FAN_OUT):
-        out[_FROM + child], out[_ABOVE + child], out[_UP_TO + child], out[_BELOW + child] = ALL, ZERO, ALL, ZERO
+    may_reach = may_stay = lanes.full(ALL)
+    reaches, stays = lanes.full(ZERO if low & unsliced else ALL), lanes.full(ZERO if ~high & unsliced else ALL)
     for level in range(len(nodes) - 1, -1, -1):
         bit = width - u64(level + 1)
         if not varying >> bit:
             break
-        spread(nodes[level], leaves, out)
-        low_is_clear, high_is_set = ((low >> bit) & ONE) - ONE, ZERO - ((high >> bit) & ONE)
-        for child in range(FAN_OUT):
-            out[_FROM + child] = _majority(out[_FROM + child], out[child], low_is_clear)
-            out[_ABOVE + child] = _majority(out[_ABOVE + child], out[child], low_is_clear)
-            out[_UP_TO + child] = _majority(out[_UP_TO + child], ~out[child], high_is_set)
-            out[_BELOW + child] = _majority(out[_BELOW + child], ~out[child], high_is_set)
-
-
-@kernel(_WORDS, "uint64", _WORDS, _WORDS, _WORDS, "int64", writes("uint64"), allocates=False)
-def _probe(packed: Words, width: Any, lows: Words, highs: Words, table: Words, number: int, words: Words) -> None:
-    """Test a node's rows one by one: in the table of bits if there is one, else among the ranges."""
-    last = u64(len(table) * 64 - 1)
-    for child in range(FAN_OUT):
-        word, kept, first = words[child], ZERO, u64(number * NODE_ROWS + child * FAN_OUT)
-        while word:
-            row = lowest_one(word)
-            value = unpack(packed, width, first + row)
-            if len(table):
-                value = min(value, last)
-                kept |= ((table[value >> u64(6)] >> (value & u64(63))) & ONE) << row
-            else:
-                at = _first_reaching(highs, value)
-                kept |= u64(at < len(lows) and lows[at] <= value) << row
-            word &= word - ONE
-        words[child] = kept
+        ones = spread(nodes[level], leaves)
+        if (low >> bit) & ONE:
+            reaches, may_reach = reaches & ones, may_reach & ones
+        else:
+            reaches, may_reach = reaches | ones, may_reach | ones
+        if (high >> bit) & ONE:
+            stays, may_stay = stays | ~ones, may_stay | ~ones
+        else:
+            stays, may_stay = stays & ~ones, may_stay & ~ones
+    return reaches & stays, may_reach & may_stay
 
 
 @kernel(_TREE, _WORDS, _WORDS, reads("int64"), _TREE)
@@ -113,14 +99,13 @@ def _undecided(bounds: Words, lows: Words, highs: Words, numbers: Integers, word
     """The places in a selection whose rows have to be tested, each with the ranges to search its slices for, if any."""
     work, used = np.empty((len(numbers), 3), np.int64), 0
     for at, number in enumerate(numbers):
-        least, most, rows = bounds[number, 0], bounds[number, 1], ZERO
+        least, most = bounds[number, 0], bounds[number, 1]
         first = last = _first_reaching(highs, least)
         if first < len(lows) and lows[first] <= least and most <= highs[first]:
             continue
         while last < len(lows) and lows[last] <= most and last - first <= _MOST_RANGES_BY_SLICES:
             last += 1
-        for child in range(FAN_OUT):
-            rows += count_ones(words[at, child])
+        rows = lanes.count_rows(lanes.load(words, at))
         by_slices = last - first <= _MOST_RANGES_BY_SLICES and rows >= _FEWEST_ROWS_BY_SLICES
         work[used, 0], work[used, 1], work[used, 2] = at, first, last if by_slices else first
         used += int(rows > ZERO)
@@ -128,18 +113,55 @@ def _undecided(bounds: Words, lows: Words, highs: Words, numbers: Integers, word
 
 
 @inlined
-def _send_for(packed: Words, width: Any, nodes: Words, leaves: Words, number: int, words: Words, sliced: bool) -> None:
-    """Waiting for memory is most of a node's time, so the next one's is fetched while this one is searched."""
-    if sliced and nodes.shape[1]:
-        start, end = nodes[number, 0, START], nodes[number, nodes.shape[1] - 1, START] + u64(FAN_OUT)
+def _send_for(nodes: Words, leaves: Words, numbers: Integers, work: Integers, step: int) -> None:
+    """Waiting for memory is most of a node's time, so later ones are fetched while this one is searched."""
+    depth, last = nodes.shape[1], len(work) - 1
+    later = numbers[work[min(step + 2 * _AHEAD, last), 0]]
+    for offset in range(0, depth * _NODE_BYTES + _LINE_BYTES - 1, _LINE_BYTES):
+        prefetch(nodes, u64(later * depth * _NODE_BYTES + offset))
+    if step + _AHEAD <= last and work[step + _AHEAD, 1] < work[step + _AHEAD, 2]:
+        number = numbers[work[step + _AHEAD, 0]]
+        start, end = nodes[number, 0, START], nodes[number, depth - 1, START] + u64(FAN_OUT)
         for line in range(min(end - start, u64(NODE_ROWS)) // u64(8)):
-            prefetch(leaves, start * u64(8) + u64(line * 64))
-    else:
-        for child in range(FAN_OUT):
-            if words[child]:
-                prefetch(
-                    packed, (u64(number * NODE_ROWS + child * FAN_OUT) + lowest_one(words[child])) * width >> u64(3)
-                )
+            prefetch(leaves, start * u64(8) + u64(line * _LINE_BYTES))
+
+
+@kernel(
+    _WORDS,
+    "uint64",
+    _WORDS,
+    _WORDS,
+    _WORDS,
+    reads("uint32"),
+    reads("int64"),
+    "int64",
+    writes("uint64", 2),
+    allocates=False,
+)
+def _probe(
+    packed: Words,
+    width: Any,
+    lows: Words,
+    highs: Words,
+    table: Words,
+    rows: Rows,
+    numbers: Integers,
+    at: int,
+    words: Words,
+) -> None:
+    """Set the rows that pass, of some from the place `at` on. They are looked up in the table, if there is one."""
+    last = u64(len(table) * 64 - 1)
+    for step in range(len(rows)):
+        value, row = unpack_at(packed, width, rows, step), u64(rows[step])
+        if len(table):
+            value = min(value, last)
+            passes = (table[value >> u64(6)] >> (value & u64(63))) & ONE
+        else:
+            first = _first_reaching(highs, value)
+            passes = u64(first < len(lows) and lows[first] <= value)
+        while u64(numbers[at]) != row // u64(NODE_ROWS):
+            at += 1
+        words[u64(at), row // u64(FAN_OUT) % u64(FAN_OUT)] |= passes << row % u64(FAN_OUT)
 
 
 @kernel(
@@ -157,35 +179,30 @@ def narrow(
     numbers: Integers,
     words: Words,
 ) -> None:
-    """Clear the rows of a selection whose values lie in none of the ranges."""
-    found, ties, out = np.empty(FAN_OUT, np.uint64), np.empty(FAN_OUT, np.uint64), np.empty(5 * FAN_OUT, np.uint64)
+    """Clear the rows of a selection whose values lie in none of the ranges.
+
+    The rows that the slices leave in doubt are cleared too, and listed. Those are then looked up many at a time.
+    """
     unsliced = ALL >> (u64(64 + nodes.shape[1]) - width) if width > u64(nodes.shape[1]) else ZERO
     work = _undecided(bounds, lows, highs, numbers, words)
+    doubtful, count, since = np.empty(_DOUBTFUL_ROWS + 8, np.uint32), ZERO, 0
     for step in range(len(work)):
-        if step + 1 < len(work):
-            following, first, last = work[step + 1, 0], work[step + 1, 1], work[step + 1, 2]
-            _send_for(packed, width, nodes, leaves, numbers[following], words[following], first < last)
+        if nodes.shape[1]:
+            _send_for(nodes, leaves, numbers, work, step)
         at, first, last = work[step, 0], work[step, 1], work[step, 2]
-        number, own = numbers[at], words[at]
-        if first == last:
-            _probe(packed, width, lows, highs, table, number, own)
-            continue
+        number = numbers[at]
         least, most = bounds[number, 0], bounds[number, 1]
         varying = ALL >> leading_zeros((least ^ most) | ONE)
-        for child in range(FAN_OUT):
-            found[child] = ties[child] = ZERO
+        found, possible = lanes.full(ZERO), lanes.full(ALL if first == last else ZERO)
         for which in range(first, last):
             low = lows[which] if lows[which] > least else least & ~varying
             high = highs[which] if highs[which] < most else most | varying
-            _compare(nodes[number], leaves, width, varying, low, high, out)
-            # A row that ties with a bound in the slices is settled by its low bits, unless any of those would do.
-            above, below = _ABOVE if low & unsliced else _FROM, _BELOW if ~high & unsliced else _UP_TO
-            for child in range(FAN_OUT):
-                found[child] |= out[above + child] & out[below + child]
-                ties[child] |= out[_FROM + child] & out[_UP_TO + child]
-        for child in range(FAN_OUT):
-            ties[child] &= own[child] & ~found[child]
-        if unsliced:
-            _probe(packed, width, lows, highs, table, number, ties)
-        for child in range(FAN_OUT):
-            own[child] = (own[child] & found[child]) | ties[child]
+            surely, maybe = _compare(nodes[number], leaves, width, varying, low, high, unsliced)
+            found, possible = found | surely, possible | maybe
+        own = lanes.load(words, at)
+        lanes.store(words, at, own & possible & ~found)
+        count = list_node(words, at, u64(number * NODE_ROWS), doubtful, count)
+        lanes.store(words, at, own & found)
+        if count > _DOUBTFUL_ROWS - NODE_ROWS or step + 1 == len(work):
+            _probe(packed, width, lows, highs, table, doubtful[:count], numbers, since, words)
+            count, since = ZERO, at
