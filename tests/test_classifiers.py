@@ -1,8 +1,11 @@
 """What every trainer must do with a raw table, then the perceptron, networks, SVMs and naive Bayes in particular."""
 
+import threading
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, SVR
 
 import rolap
@@ -205,3 +208,41 @@ def test_a_wrong_call_is_explained(db, call, message):
     db.sql("CREATE TABLE cells AS SELECT *, if(y, x / 7, x % 2) AS v FROM t")
     with pytest.raises(rolap.MiningError, match=message):
         rows(db, f"FROM {call}")
+
+
+def test_a_kernel_svm_leaves_nothing_running_when_it_is_stopped():
+    points, reports = np.random.default_rng(0).normal(size=(3, 20_000)), []
+
+    def progress(step, share):
+        if len(reports) == 20:
+            raise KeyboardInterrupt
+        reports.append(step)
+
+    table, before = pa.table({"a": points[0], "b": points[1], "y": points[2] > 0}), set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        operators()["svm"].call([table], {"target": "y"}, progress)
+    assert set(threading.enumerate()) <= before
+
+
+def test_an_svm_of_many_parts_finds_scikit_learns_boundary(db):
+    points = np.random.default_rng(1).normal(size=(1500, 3))
+    points = (points - points.mean(axis=0)) / points.std(axis=0)
+    is_far = np.hypot(*points.T[:2]) + points[:, 2] / 2 > 1
+    table = pa.table({"a": points[:, 0], "b": points[:, 1], "y": is_far})
+    ours = predictions(db, db.mine.svm(table, target="y", c=20, class_weight="balanced"), table)
+    margins = SVC(C=20, class_weight="balanced").fit(points[:, :2], is_far).decision_function(points[:, :2])
+    assert (ours == (margins > 0))[abs(margins) > 0.01].all()
+
+
+@pytest.mark.parametrize(("optimizer", "activation", "classes"), [("adam", "tanh", 2), ("sgd", "relu", 3)])
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+def test_a_network_learns_as_scikit_learns_does(db, optimizer, activation, classes):
+    x = np.arange(120.0)[:, None]
+    x, y = (x - x.mean()) / x.std(), np.arange(120) * classes // 120
+    table = pa.table({"x": x[:, 0], "y": y})
+    options = {"optimizer": optimizer, "activation": activation, "hidden": [5, 4], "epochs": 9, "decay": 0.5}
+    ours = db.mine.predict(db.mine.neural_network(table, target="y", **options), table).fetchall()
+    theirs = MLPClassifier(
+        [5, 4], activation, solver=optimizer, alpha=0.5, learning_rate_init=0.01, max_iter=9, random_state=0
+    )
+    assert np.array([list(row[-1].values()) for row in ours]) == pytest.approx(theirs.fit(x, y).predict_proba(x))

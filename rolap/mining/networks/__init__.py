@@ -1,1 +1,1 @@
-"""Perceptrons, neural networks and SVMs. scikit-learn trains them, and each is stored as layers of weights."""
+"""Perceptrons, neural networks and SVMs. Each is stored as layers of weights."""

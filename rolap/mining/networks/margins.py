@@ -6,12 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import SGDClassifier
-from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from rolap.errors import MiningError
 from rolap.mining.dense import Dense, centre_and_spread
-from rolap.mining.networks.network import Network, by_class
+from rolap.mining.networks.network import Kernel, Network, by_class
 from rolap.mining.odds import sharpness
 from rolap.mining.threads import in_parallel, stoppably
 from rolap.mining.training import Examples
@@ -21,12 +19,13 @@ MOST_KERNEL_ROWS = 100_000
 """For one boundary. The time grows with the square of the rows, and with the number of boundaries."""
 
 _CALIBRATION_ROWS = 2000
-_MOST_STEPS = 10_000_000
 
 _Boundary = tuple[np.ndarray, float]  # weights and a bias
 
 
 def perceptron(examples: Examples, options: Mapping[str, Any], progress: Progress) -> Network:
+    from sklearn.linear_model import SGDClassifier
+
     dense, matrix = _inputs(examples)
     weights = examples.relative_weights[examples.labels]
     learning = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": options["learning_rate"]}
@@ -56,14 +55,13 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> N
     dense, matrix = _inputs(examples)
     if not is_linear:
         options = {**options, "gamma": options["gamma"] or 1 / (matrix.shape[1] * matrix.var() or 1)}
+    fit = partial(_linear_layer if is_linear else _kernel_layer, matrix, options, progress)
     if is_regression:
         centre, spread = centre_and_spread(np.sort(examples.labels))
-        standardized = (examples.labels - centre) / spread
-        layer = spread * _layer(partial(_margin, matrix, None, options), [standardized], progress)
+        layer = spread * fit([(examples.labels - centre) / spread], np.ones(len(matrix)))
         layer[-1] += centre
     else:
-        weights = examples.relative_weights[examples.labels]
-        layer = _layer(partial(_margin, matrix, weights, options), _memberships(examples), progress)
+        layer = fit(_memberships(examples), examples.relative_weights[examples.labels])
     if is_linear:
         network = Network(dense, [layer], options)
     else:
@@ -72,26 +70,40 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> N
     return network if is_regression else _calibrated(network, examples, matrix)
 
 
-def _margin(
-    matrix: np.ndarray, weights: np.ndarray | None, options: Mapping[str, Any], wanted: np.ndarray
-) -> _Boundary:
-    """A linear SVM has a weight for each column, and one with a kernel for each row."""
-    settings = {"C": options["c"]}
-    if options["regression"]:
-        settings["epsilon"] = options["epsilon"]
-    if options["kernel"] == "linear":  # the primal solver draws no random numbers, which its threads would share
-        linear = partial(LinearSVR, loss="squared_epsilon_insensitive") if options["regression"] else LinearSVC
-        fitted = linear(dual=False, **settings).fit(matrix, wanted, weights)
+def _linear_layer(
+    matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
+) -> np.ndarray:
+    from sklearn.svm import LinearSVC, LinearSVR
+
+    regression = partial(LinearSVR, loss="squared_epsilon_insensitive", epsilon=options["epsilon"])
+
+    def boundary(wanted: np.ndarray) -> _Boundary:
+        # The primal solver draws no random numbers, which its threads would share.
+        trainer = (regression if options["regression"] else LinearSVC)(dual=False, C=options["c"])
+        fitted = trainer.fit(matrix, wanted, weights)
         return fitted.coef_.ravel(), fitted.intercept_[0]
-    settings |= {"gamma": options["gamma"], "degree": options["degree"], "coef0": 1, "max_iter": _MOST_STEPS}
-    kernel = "poly" if options["kernel"] == "polynomial" else "rbf"
-    try:
-        fitted = (SVR if options["regression"] else SVC)(kernel=kernel, **settings).fit(matrix, wanted, weights)
-    except ValueError as error:
-        raise MiningError("The kernel's values overflowed. Give a lower gamma or degree.") from error
-    by_row = np.zeros(len(matrix))
-    by_row[fitted.support_] = fitted.dual_coef_[0]
-    return by_row, fitted.intercept_[0]
+
+    return _layer(boundary, targets, progress)
+
+
+def _kernel_layer(
+    matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
+) -> np.ndarray:
+    """It has a weight for each row."""
+    from rolap.mining.networks.dual import solve
+
+    columns = []
+    for done, wanted in enumerate(targets):
+        if options["regression"]:  # a row has one weight to pull the fit up, and another to pull it down
+            rows, signs = np.vstack([matrix, matrix]), np.repeat([[1.0], [-1.0]], len(matrix), axis=1)
+            aims = wanted - options["epsilon"] * signs
+        else:
+            rows, signs = matrix, np.where(wanted, 1.0, -1.0)
+            aims = signs
+        bounds, tell = options["c"] * weights * signs, partial(progress, "Training", done / len(targets))
+        found, bias = solve(Kernel(options), rows, aims.ravel(), bounds.ravel(), tell)
+        columns.append(np.append(found.reshape(-1, len(matrix)).sum(axis=0), bias))
+    return np.column_stack(columns)
 
 
 def _inputs(examples: Examples) -> tuple[Dense, np.ndarray]:

@@ -1,20 +1,50 @@
 """Layers of weighted sums. A linear model has one, and a kernel SVM has one after its kernel."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rolap.mining.dense import Dense
 from rolap.mining.threads import spans
 
-_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "sigmoid": lambda sums: 0.5 + 0.5 * np.tanh(0.5 * sums),  # which cannot overflow
-    "tanh": np.tanh,
-    "relu": lambda sums: np.maximum(sums, 0),
+_CELLS_AT_ONCE = 1 << 17
+
+
+class Activation(NamedTuple):
+    signal: Callable[[np.ndarray], np.ndarray]  # from a unit's sum
+    slope: Callable[[np.ndarray], np.ndarray]  # from its signal
+
+
+ACTIVATIONS = {
+    "sigmoid": Activation(lambda sums: 0.5 + 0.5 * np.tanh(0.5 * sums), lambda out: out * (1 - out)),  # no overflow
+    "tanh": Activation(np.tanh, lambda out: 1 - out * out),
+    "relu": Activation(lambda sums: np.maximum(sums, 0), lambda out: out > 0),
 }
-_CELLS_AT_ONCE = 1 << 19
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An SVM's kernel. Rows get two more columns, so that one product of matrices does nearly all the work."""
+
+    options: Mapping[str, Any]
+
+    def left(self, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([rows, np.ones(len(rows)), np.einsum("ij,ij->i", rows, rows)])
+
+    def right(self, lefts: np.ndarray) -> np.ndarray:
+        gamma, rows, ones, squares = self.options["gamma"], lefts[:, :-2], lefts[:, -2], lefts[:, -1]
+        if self.options["kernel"] == "polynomial":
+            return np.vstack([gamma * rows.T, ones, 0 * ones])
+        return np.vstack([2 * gamma * rows.T, -gamma * squares, -gamma * ones])
+
+    def __call__(self, lefts: np.ndarray, rights: np.ndarray) -> np.ndarray:
+        products = lefts @ rights
+        if self.options["kernel"] == "polynomial":
+            return np.asarray(math.prod([products] * self.options["degree"]))
+        return np.asarray(np.exp(products, out=products))
 
 
 @dataclass(frozen=True)
@@ -39,22 +69,19 @@ class Network:
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
         """The last layer's sums. Two classes share one unit, which speaks for the second."""
         outputs = np.empty((len(matrix), self.layers[-1].shape[1]))
-        for start, end in spans(len(matrix), max(_CELLS_AT_ONCE // max(map(len, self.layers)), 64)):
-            signals = matrix[start:end] if self.vectors is None else self._kernel(matrix[start:end], self.vectors)
+        kernel = Kernel(self.options)
+        vectors = None if self.vectors is None else kernel.right(kernel.left(self.vectors))
+        for piece in pieces(len(matrix), max(map(len, self.layers))):
+            signals = matrix[piece] if vectors is None else kernel(kernel.left(matrix[piece]), vectors)
             for hidden in self.layers[:-1]:
-                signals = _ACTIVATIONS[self.options["activation"]](signals @ hidden[:-1] + hidden[-1])
-            outputs[start:end] = signals @ self.layers[-1][:-1] + self.layers[-1][-1]
+                signals = ACTIVATIONS[self.options["activation"]].signal(signals @ hidden[:-1] + hidden[-1])
+            outputs[piece] = signals @ self.layers[-1][:-1] + self.layers[-1][-1]
         return outputs
 
-    def _kernel(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        gamma = self.options["gamma"]
-        products: np.ndarray = (gamma * rows) @ vectors.T
-        if self.options["kernel"] == "polynomial":
-            return np.asarray((products + 1) ** self.options["degree"])
-        products *= 2
-        products -= gamma * np.einsum("ij,ij->i", vectors, vectors)
-        products -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
-        return np.asarray(np.exp(products, out=products))
+
+def pieces(rows: int, width: int) -> list[slice]:
+    """So many rows at a time that a matrix of this width stays in the cache."""
+    return [slice(*span) for span in spans(rows, max(_CELLS_AT_ONCE // width, 64))]
 
 
 def by_class(outputs: np.ndarray) -> np.ndarray:
