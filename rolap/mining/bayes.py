@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from rolap.errors import MiningError
-from rolap.mining import bins, conditions
+from rolap.mining import bins
+from rolap.mining.conditions import among, in_bins
 from rolap.mining.dense import centre_and_spread
-from rolap.mining.features import Encoded, Feature
+from rolap.mining.features import Encoded
 from rolap.mining.lazy import bayes as kernel_bayes
+from rolap.mining.levels import histogram
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.odds import probabilities
 from rolap.mining.training import Examples
@@ -37,8 +39,7 @@ def train(examples: Examples, is_binned: bool, most_bins: int | None, progress: 
             else:
                 edges, state[f"bell_{at}"] = np.zeros(0), _bell(column, labels, classes)
             state[f"edges_{at}"], levels, column = edges, len(edges) + 2, bins.bin_numbers(column, edges)
-        cells = column.astype(np.int64) * classes + labels
-        state[f"counts_{at}"] = np.bincount(cells, minlength=levels * classes).reshape(levels, classes)
+        state[f"counts_{at}"] = histogram(column, levels, labels, classes)
     return state
 
 
@@ -98,19 +99,10 @@ def _terms(model: Model) -> Iterator[tuple[str, np.ndarray]]:
     blank = np.full(len(model.target.categories), np.nan)
     yield "(prior)", np.array([model.state["priors"], blank, blank])
     for at, feature in enumerate(model.encoder.features):
-        likelihoods, bell = _likelihoods(model, at), model.state.get(f"bell_{at}")
+        likelihoods, bell, edges = _likelihoods(model, at), *map(model.state.get, (f"bell_{at}", f"edges_{at}"))
         for level in np.flatnonzero(model.state[f"counts_{at}"].any(axis=1)).tolist():
             if bell is not None and level == 0:
                 yield feature.name, np.array([likelihoods[level], *bell])
             else:
-                name = _condition(feature, level, model.state.get(f"edges_{at}"))
+                name = among(feature, [level]) if edges is None else in_bins(feature, edges, level, level)
                 yield name, np.array([likelihoods[level], blank, blank])
-
-
-def _condition(feature: Feature, level: int, edges: np.ndarray | None) -> str:
-    if edges is None:
-        return conditions.among(feature, [level])
-    if level > len(edges):
-        return conditions.is_null(feature)
-    low, high = [None, *edges.tolist(), None][level : level + 2]
-    return conditions.between(feature, low, high)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from functools import cache
 
+import numpy as np
+
 from rolap.mining.features import Feature
 from rolap.quoting import quote
 from rolap.tokens import is_keyword, tokenize
@@ -16,6 +18,13 @@ def between(feature: Feature, low: float | None, high: float | None, or_null: bo
     if not ends:
         return "true" if or_null else f"{name} IS NOT NULL"
     return f"({' AND '.join(ends)} OR {name} IS NULL)" if or_null else " AND ".join(ends)
+
+
+def in_bins(feature: Feature, edges: np.ndarray, first: int, last: int, or_null: bool = False) -> str:
+    """A run of the bins that these edges cut a number into. The bin after the last is NULL's."""
+    if first > len(edges):
+        return is_null(feature)
+    return between(feature, edges[first - 1] if first else None, edges[last] if last < len(edges) else None, or_null)
 
 
 def among(feature: Feature, codes: Collection[int]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rolap.errors import MiningError
 from rolap.mining.conditions import among, is_null
-from rolap.mining.features import Encoded, Feature
+from rolap.mining.features import Encoded, Feature, commonest
 
 MOST_INDICATORS = 100
 """A category has a column for each of its commonest values, up to this many. The others have none."""
@@ -36,9 +36,7 @@ class Dense:
                 made.append((at, NUMBER, *centre_and_spread(known)))
                 made += [(at, IS_NULL, 0, 1)] * (0 < len(known) < len(column))
             else:
-                counts = np.bincount(column, minlength=feature.codes)
-                commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_INDICATORS)]
-                made += [(at, code, 0, 1) for code in sorted(commonest)]
+                made += [(at, code, 0, 1) for code in sorted(commonest(np.bincount(column), MOST_INDICATORS))]
         sources, codes, centres, spreads = zip(*made, strict=True)
         return Dense(np.array(sources), np.array(codes), np.array(centres, float), np.array(spreads, float))
 
@@ -58,6 +56,13 @@ class Dense:
             for feature, code in zip((features[source] for source in self.sources), self.codes, strict=True)
         ]
 
+    def in_own_units(self, weights: np.ndarray) -> np.ndarray:
+        """The weights that give the same sums from numbers as they came. The matrix's come first, and the bias last."""
+        own, columns = weights.copy(), len(self.sources)
+        own[:columns] /= self.spreads[:, None]
+        own[-1] -= self.centres @ own[:columns]
+        return own
+
     def matrix(self, columns: Encoded) -> np.ndarray:
         if len(columns[0]) * len(self.sources) > MOST_CELLS:
             raise MiningError(
@@ -70,7 +75,7 @@ class Dense:
             if code == NUMBER:
                 with np.errstate(over="ignore"):
                     scaled = (column - self.centres[at]) / self.spreads[at]
-                matrix[:, at] = np.nan_to_num(scaled.clip(-_FARTHEST, _FARTHEST))
+                matrix[:, at] = np.where(np.isnan(scaled), 0, scaled.clip(-_FARTHEST, _FARTHEST))
             else:
                 matrix[:, at] = np.isnan(column) if code == IS_NULL else column == code
         return matrix

@@ -172,6 +172,11 @@ def shuffle(columns: Sequence[np.ndarray], seed: int = 0) -> np.ndarray:
     return np.argsort(row_hashes(columns, seed))
 
 
+def commonest(counts: np.ndarray, most: int) -> np.ndarray:
+    """Up to so many of the codes that occur, by falling count."""
+    return np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), most)]
+
+
 def as_text(column: Any) -> Any:
     """Equal numbers get the same text whatever their type, so that 1, 1.0 and 1.00 are one category."""
     text = plain(column).cast(pa.string())

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from rolap.mining.genetic.kernels import count_covered, mark_rows
+from rolap.mining.bitmaps import ByClass
+from rolap.mining.genetic import kernels
 
 _TOURNAMENT = 2
 _PATIENCE = 20  # generations without a fitter rule
-_CAUTION = 0.5  # a rule that covers this times the square root of the rows has its gain halved
-_TEST_COST = 0.5  # the share of the nats that it takes to name a test, which the rule must earn back
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ class Breeding:
     mutation: float
 
 
-@dataclass(frozen=True)
-class Genome:
+class Genome(NamedTuple):
     """What the genes can hold."""
 
     anything: np.ndarray  # for each, the bits of all values that were seen in training
@@ -34,47 +33,24 @@ class Genome:
         anything = [sum(1 << bit for bit in np.flatnonzero(np.bincount(bits)).tolist()) for bits in values]
         return Genome(np.array(anything), np.array([bits.bit_length() for bits in anything]), np.array(is_ordered))
 
-    def tests_in(self, rules: np.ndarray) -> np.ndarray:
-        """How many ends of ranges, and how many categories, each rule has to name."""
-        rule, gene = np.nonzero(rules != self.anything)
-        bits, anything = rules[rule, gene], self.anything[gene]
-        ends = np.bitwise_count((bits ^ bits >> 1) & anything >> 1 & ~1)
-        listed = np.minimum(np.bitwise_count(bits), np.bitwise_count(bits ^ anything))
-        return np.bincount(rule, np.maximum(np.where(self.is_ordered[gene], ends, listed), 1), len(rules))
-
 
 class Judge:
-    """Scores rules on some rows, which it holds as bitmaps with the classes one after another."""
+    """Scores rules on some rows, which it holds as bitmaps."""
 
     def __init__(self, genome: Genome, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
-        sizes = np.bincount(labels, minlength=len(weights))
-        self._genome = genome
-        self._weights = weights * len(labels) / (weights @ sizes)
-        self._totals = sizes * self._weights
-        self._class_starts = np.append(0, np.cumsum(-(-sizes // 64)))
-        self._starts = np.append(0, np.cumsum(genome.lengths + 1))
-        self._below = np.zeros((self._starts[-1], self._class_starts[-1]), np.uint64)
-        places = np.empty(len(labels), np.int64)
-        padding = 64 * self._class_starts[:-1] - (np.cumsum(sizes) - sizes)
-        places[np.argsort(labels, kind="stable")] = np.arange(len(labels)) + np.repeat(padding, sizes)
-        mark_rows(np.ascontiguousarray(values), places, self._starts, self._below)
+        layout, sizes = ByClass.of(labels, len(weights)), np.bincount(labels, minlength=len(weights))
+        below = [
+            layout.bitmaps(bits[layout.rows] < np.arange(length + 1, dtype=np.uint8)[:, None])
+            for bits, length in zip(values, genome.lengths, strict=True)
+        ]
+        weights, scratch = weights * len(labels) / (weights @ sizes), np.empty((2, layout.starts[-1]), np.uint64)
+        self._known = *genome, np.concatenate(below), layout.starts, weights, sizes * weights, scratch
 
-    def __call__(self, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each rule's fitness, and the class that suits it best.
-
-        Fitness is the gain in accuracy over guessing that class, less the share of the rule's evidence that goes to pay
-        for its tests. It is above 0 only if they are paid for, which chance seldom does.
-        """
-        counts = count_covered(rules, self._genome.anything, self._starts, self._below, self._class_starts)
-        counts *= self._weights
-        rows, covered = self._totals.sum(), counts.sum(axis=1)
-        classes = counts.argmax(axis=1)
-        right, prior = counts.max(axis=1), self._totals[classes] / rows
-        gain = (right - prior * covered) / (1 - prior) / (covered + _CAUTION * np.sqrt(rows))
-        evidence = _nats(prior * rows, rows) - _nats(right, covered) - _nats(prior * rows - right, rows - covered)
-        cost = _TEST_COST * np.maximum(self._genome.tests_in(rules), 1) * np.log(self._genome.lengths.sum())
-        fitness = np.where(evidence > cost, gain * (1 - cost / np.maximum(evidence, cost)), evidence / cost - 1)
-        return np.where(gain > 0, fitness, -1), classes
+    def __call__(self, rules: np.ndarray, bar: float = -np.inf) -> tuple[np.ndarray, np.ndarray]:
+        """Each rule's fitness, and the class that suits it best."""
+        verdicts = np.empty(len(rules)), np.empty(len(rules), np.int64)
+        kernels.judge(*self._known, rules, bar, *verdicts)
+        return verdicts
 
 
 def fittest_rule(
@@ -89,49 +65,32 @@ def fittest_rule(
     for generation in range(breeding.generations + 1):
         tell()
         # Rules of equal fitness are mostly twins. Keeping one of them keeps the population varied.
-        survivors = np.unique(-fitness, return_index=True)[1][: breeding.population]
-        rules, fitness, classes = rules[survivors], fitness[survivors], classes[survivors]
+        order = (-fitness).argsort(kind="stable")
+        survivors = order[np.concatenate([[True], fitness[order[1:]] != fitness[order[:-1]]])][: breeding.population]
+        rules, fitness, classes = rules.take(survivors, axis=0), fitness[survivors], classes[survivors]
         best, stale = fitness[0], 0 if fitness[0] > best else stale + 1
         if stale == _PATIENCE or generation == breeding.generations:
             break
         children = _children(rules, classes, breeding, random)
         _mutate(children, genome, breeding.mutation, random)
-        rules, fitness, classes = map(
-            np.concatenate, zip((rules, fitness, classes), (children, *judge(children)), strict=True)
-        )
+        bar = fitness[-1] if len(fitness) == breeding.population else -np.inf
+        their_fitness, their_classes = judge(children, bar)
+        (rivals,) = np.nonzero(their_fitness > bar)
+        rules = np.concatenate([rules, children.take(rivals, axis=0)])
+        fitness = np.concatenate([fitness, their_fitness[rivals]])
+        classes = np.concatenate([classes, their_classes[rivals]])
     return rules[0] if best > 0 else None
 
 
 def _children(rules: np.ndarray, classes: np.ndarray, breeding: Breeding, random: np.random.Generator) -> np.ndarray:
-    """Parents win tournaments among the rules, which come fittest first. Two of one class mix their genes."""
-    mothers, fathers = random.integers(len(rules), size=(_TOURNAMENT, 2, breeding.population)).min(axis=0)
-    crosses = (classes[mothers] == classes[fathers]) & (random.random(len(mothers)) < breeding.crossover)
-    from_father = random.integers(2, size=(len(mothers), rules.shape[1]), dtype=bool) & crosses[:, None]
-    return np.asarray(np.where(from_father, rules[fathers], rules[mothers]))
+    """Parents win tournaments among the rules, which come fittest first."""
+    parents = random.integers(len(rules), size=(_TOURNAMENT, 2, breeding.population)).min(axis=0)
+    may_cross = random.random(breeding.population) < breeding.crossover
+    picks = random.integers(2, size=(breeding.population, rules.shape[1]), dtype=bool)
+    return np.asarray(kernels.cross(rules, classes, parents, may_cross, picks))
 
 
 def _mutate(rules: np.ndarray, genome: Genome, rate: float, random: np.random.Generator) -> None:
-    """Change one gene of some rules. Half of the time it is one that tests something, as few of many genes do."""
-    chosen = np.flatnonzero(random.random(len(rules)) < rate)
-    which, how, where, spot = random.random((4, len(chosen)))
-    genes = random.integers(rules.shape[1], size=len(chosen))
-    owners, testing = np.nonzero(rules[chosen] != genome.anything)
-    counts = np.bincount(owners, minlength=len(chosen))
-    refines = (which < 0.5) & (counts > 0)
-    genes[refines] = testing[(np.cumsum(counts) - counts + (spot * counts).astype(int))[refines]]
-
-    bits, anything = rules[chosen, genes], genome.anything[genes]
-    first = 1 - (anything & 1)
-    bit = 1 << first + (where * (genome.lengths[genes] - first)).astype(int)
-    run = bits & ~1
-    beneath = (run & -run) - 1
-    moved = np.where(how < 0.5, (run | beneath) & -bit, ~beneath & 2 * bit - 1) & ~1 | bits & 1
-    flipped = np.where((bits == anything) & (how < 0.5), bit, bits ^ bit)
-    changed = np.where(genome.is_ordered[genes] & (bit > 1), moved, flipped)
-    rules[chosen, genes] = np.where(refines & (which < 0.15), anything, changed & anything)
-
-
-def _nats(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """What it takes to say which rows of a whole are in a part."""
-    of_whole, of_part, of_rest = (x * np.log(np.maximum(x, 1e-300)) for x in (whole, part, whole - part))
-    return np.asarray(of_whole - of_part - of_rest)
+    (chosen,) = np.nonzero(random.random(len(rules)) < rate)
+    chances, genes = random.random((4, len(chosen))), random.integers(rules.shape[1], size=len(chosen))
+    kernels.mutate(*genome, rules, chosen, chances, genes)

@@ -27,9 +27,9 @@ class Gene:
             edges = bins.equal_frequency(column, MOST_BINS)
             return Gene(feature, np.ceil(edges) if feature.kind == "date" else edges)
         counts = np.bincount(column, minlength=feature.codes)[: feature.null_code]
-        commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-        bits = np.full(feature.codes, len(commonest) + 1, np.uint8)
-        bits[commonest], bits[feature.null_code] = np.arange(len(commonest)) + 1, 0
+        named = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        bits = np.full(feature.codes, len(named) + 1, np.uint8)
+        bits[named], bits[feature.null_code] = np.arange(len(named)) + 1, 0
         return Gene(feature, bits)
 
     def bits_of(self, column: np.ndarray) -> np.ndarray:
@@ -49,10 +49,8 @@ class Gene:
             return conditions.among(self.feature, {at for at, bit in enumerate(self.marks.tolist()) if bits >> bit & 1})
         if not (run := bits >> 1):
             return conditions.is_null(self.feature)
-        ends = [None, *self.marks.tolist(), None]
-        return conditions.between(
-            self.feature, ends[(run & -run).bit_length() - 1], ends[run.bit_length()], bits & 1 > 0
-        )
+        first, last = (run & -run).bit_length() - 1, run.bit_length() - 1
+        return conditions.in_bins(self.feature, self.marks, first, last, or_null=bool(bits & 1))
 
 
 def state_of(genes: Sequence[Gene]) -> dict[str, np.ndarray]:

@@ -7,7 +7,8 @@ from rolap.mining.conditions import all_of
 from rolap.mining.features import Encoded
 from rolap.mining.genetic.genes import ANY, genes_of, passes
 from rolap.mining.model import Guess, Model, Predictor
-from rolap.mining.rule_tables import rule_table
+from rolap.mining.odds import weighted_shares
+from rolap.mining.shown import rule_table
 
 
 def predictor(model: Model) -> Predictor:
@@ -34,8 +35,7 @@ def rules(model: Model) -> pa.Table:
 
 
 def _shares(model: Model) -> np.ndarray:
-    weighted = model.state["counts"] * model.state["class_weights"]
-    return np.asarray(weighted / weighted.sum(axis=1, keepdims=True))
+    return weighted_shares(model.state["counts"], model.state["class_weights"])
 
 
 def _conditions(model: Model) -> list[str]:

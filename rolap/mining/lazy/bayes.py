@@ -12,7 +12,7 @@ import numpy as np
 
 from rolap.errors import MiningError
 from rolap.mining.features import Encoded
-from rolap.mining.lazy.levels import Levels
+from rolap.mining.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.odds import probabilities
 from rolap.mining.training import Examples

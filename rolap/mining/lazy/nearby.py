@@ -14,7 +14,7 @@ from rolap.ptree.bits import FAN_OUT
 
 ON_GRID = ("hobbit", "exponential_hobbit", "interval")
 
-_LIST_ROWS = 2**18
+_LIST_ROWS = 2**15
 _RANKS = 2**16
 
 
@@ -28,9 +28,10 @@ class Reach:
 
 
 class Neighbours(NamedTuple):
-    """Groups of training rows of one class at one distance from a point, in the order of the points."""
+    """Groups of training rows of one class at one distance from a point, for each of a run of points in turn."""
 
-    points: np.ndarray
+    points: slice
+    ends: np.ndarray  # of each point's groups
     squares: np.ndarray  # of the distances
     labels: np.ndarray
     counts: np.ndarray
@@ -69,7 +70,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 def _scanner(space: Space, state: Mapping[str, np.ndarray], metric: str) -> Finder:
     from rolap.mining.lazy import scanning
 
-    labels, counts, rows = state["labels"], state["counts"], len(state["points"])
+    labels, counts, rows = state["labels"].astype(np.int64), state["counts"].astype(np.int64), len(state["points"])
     leaves = _grouped(state["points"])
     lows, highs = _grouped(leaves.min(axis=2)), _grouped(leaves.max(axis=2))
     root = lows.min(axis=2).T[None].copy(), highs.max(axis=2).T[None].copy()
@@ -82,9 +83,8 @@ def _scanner(space: Space, state: Mapping[str, np.ndarray], metric: str) -> Find
         squares = np.empty(len(found))
         while first < len(points):
             done = scanning.scan(boxes, points[first:], k, reach.floor, reach.slack, ends, found, squares)
-            owners = np.arange(first, first + done).repeat(np.diff(ends[:done], prepend=0))
-            listed = found[: len(owners)]
-            yield Neighbours(owners, np.minimum(squares[: len(owners)], 1e300), labels[listed], counts[listed])
+            listed, near = found[: ends[done - 1]], np.minimum(squares[: ends[done - 1]], 1e300)
+            yield Neighbours(slice(first, first + done), ends[:done].copy(), near, labels[listed], counts[listed])
             first += done
 
     return find
@@ -124,6 +124,7 @@ def _ball_counter(space: Space, state: Mapping[str, np.ndarray], metric: str) ->
         count_balls(table, Scratch.of(table, len(space.kinds)), np.stack(ends, axis=3), enough, balls)
         rings = np.diff(balls, axis=1, prepend=0)
         owners, radii, labels = places = np.nonzero(rings > 0)
-        yield Neighbours(owners, np.minimum(distances[radii], 1e150) ** 2, labels, rings[places])
+        lasts, squares = owners.searchsorted(np.arange(len(points)), "right"), np.minimum(distances[radii], 1e150) ** 2
+        yield Neighbours(slice(0, len(points)), lasts, squares, labels.copy(), rings[places])
 
     return find

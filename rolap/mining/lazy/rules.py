@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from rolap.mining.features import Encoded
 from rolap.mining.lazy.counting import Scratch
-from rolap.mining.lazy.levels import Levels
 from rolap.mining.lazy.paths import Search, follow_paths
 from rolap.mining.lazy.vertical import Vertical, in_pieces, kept_rows
+from rolap.mining.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.training import Examples
 

@@ -57,16 +57,15 @@ def _take_least(squares: np.ndarray, reach: float) -> int:
 
 @kernel(writes("float64"), "float64", allocates=False)
 def _offer(heap: np.ndarray, value: float) -> None:
-    """Keep the least values in a heap whose top is the greatest of them."""
-    if value < heap[0]:
-        at, child = 0, 1
-        while child < len(heap):
-            child += child + 1 < len(heap) and heap[child + 1] > heap[child]
-            if heap[child] <= value:
-                break
-            heap[at] = heap[child]
-            at, child = child, 2 * child + 1
-        heap[at] = value
+    """Put a lesser value in place of the greatest, which is at the top of the heap."""
+    at, child = 0, 1
+    while child < len(heap):
+        child += child + 1 < len(heap) and heap[child + 1] > heap[child]
+        if heap[child] <= value:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = value
 
 
 @kernel(_BOXES, _LEVEL, _LEVEL, "int64", reads("float64"), writes("float64"), allocates=False)
@@ -134,14 +133,13 @@ def scan(
                 leaf = node * FAN_OUT + child
                 _measure(boxes, boxes.points, boxes.points, leaf, point, to_points)
                 for at in range(min(FAN_OUT, boxes.rows - leaf * FAN_OUT)):
-                    if to_points[at] <= reach:
-                        found[end], squares[end] = leaf * FAN_OUT + at, to_points[at]
-                        end += 1
+                    found[u64(end)], squares[u64(end)] = leaf * FAN_OUT + at, to_points[at]
+                    end += to_points[at] <= reach  # a branch here would often be guessed wrong
+                    if to_points[at] < nearest[0]:
                         _offer(nearest, to_points[at])
                         reach = max(floor, nearest[0] + slack) * TIE
-        for at in range(start, end):
-            if squares[at] <= reach:
-                found[start], squares[start] = found[at], squares[at]
-                start += 1
+        for at in range(u64(start), u64(end)):
+            found[u64(start)], squares[u64(start)] = found[at], squares[at]
+            start += squares[at] <= reach
         ends[query] = start
     return len(queries)

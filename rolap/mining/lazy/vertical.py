@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numba import types
 
+from rolap.mining.bitmaps import ByClass
 from rolap.mining.features import shuffle
 from rolap.mining.threads import in_parallel, spans
-from rolap.ptree import BitSlices, PTree, peano_order
-from rolap.ptree.bits import FAN_OUT, Integers, Words
+from rolap.ptree import peano_order
+from rolap.ptree.bits import Integers, Words
 
 R = TypeVar("R")
 
@@ -20,10 +21,7 @@ _PIECE_ROWS = 128
 
 
 class Vertical(NamedTuple):
-    """The leaves of each feature's basic P-trees, spelled out, since every row to classify reads them all.
-
-    A class has leaves of its own, so a count by class takes no AND with the class's tree.
-    """
+    """The leaves of each feature's basic P-trees, spelled out, since every row to classify reads them all."""
 
     slices: Words  # by bit and leaf; a feature's lowest bit comes first
     first_slices: Integers  # by feature, and one more
@@ -33,23 +31,11 @@ class Vertical(NamedTuple):
     @staticmethod
     def of(codes: np.ndarray, labels: np.ndarray, classes: int) -> "Vertical":
         """`codes` is by feature and row. The rows of a class keep their order."""
-        sizes = np.bincount(labels, minlength=classes)
-        leaves = -(-sizes // FAN_OUT)
-        first_leaves = np.append(0, leaves.cumsum())
-        present = np.concatenate([np.arange(room) < size for size, room in zip(sizes, leaves * FAN_OUT, strict=True)])
-        by_class = np.argsort(labels, kind="stable")
-
-        def words(tree: PTree) -> Words:
-            return tree.words(np.arange(len(tree.nodes))).ravel()[: first_leaves[-1]]
-
+        layout, widths = ByClass.of(labels, classes), [int(top).bit_length() or 1 for top in codes.max(axis=1)]
         slices: list[Words] = []
-        first_slices, padded = [0], np.zeros(len(present), np.int64)
-        for column in codes:
-            padded[present] = column[by_class]
-            sliced = BitSlices.of(padded, base=0)
-            slices += [words(sliced.slice(bit)) for bit in range(sliced.width)]
-            first_slices.append(len(slices))
-        return Vertical(np.array(slices), np.array(first_slices), words(PTree.of(present)), first_leaves)
+        for column, width in zip(codes, widths, strict=True):
+            slices.extend(layout.bitmaps(column[layout.rows] & 1 << np.arange(width, dtype=codes.dtype)[:, None] > 0))
+        return Vertical(np.array(slices), np.cumsum([0, *widths]), layout.present, layout.starts)
 
 
 def kept_rows(codes: np.ndarray, labels: np.ndarray, leading: Iterable[int]) -> dict[str, np.ndarray]:

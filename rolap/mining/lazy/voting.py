@@ -1,18 +1,21 @@
 """Closed k nearest neighbours and the kernel density classifier: the training rows near a row vote on its class."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from rolap.mining.features import Encoded
+from rolap.mining.lazy.ballots import cast_votes
 from rolap.mining.lazy.nearby import ON_GRID, Finder, Neighbours, Reach, distinct_points, finder
-from rolap.mining.lazy.space import TIE, Space
+from rolap.mining.lazy.space import Space
 from rolap.mining.lazy.vertical import in_pieces
 from rolap.mining.model import Guess, Model, Predictor
+from rolap.mining.odds import weighted_shares
 from rolap.mining.options import SEED
 from rolap.mining.threads import in_parallel, spans
 from rolap.mining.training import Examples
@@ -20,6 +23,7 @@ from rolap.progress import Progress
 
 _NEGLIGIBLE = 1e-5  # of a Gaussian kernel, beside the nearest row's
 _KS = (1, 3, 5, 9, 15, 25, 41, 67, 111)
+_FIRST_WIDTHS = 5
 _TRIAL_VALUES = 2 * 10**9  # the most that a trial may have to read, unless that leaves it under 200 rows
 
 
@@ -39,22 +43,10 @@ class Voting:
             return Reach(1 + spare, floor=self.square)
         return Reach(1 + spare, slack=-2 * self.square * math.log(_NEGLIGIBLE))
 
-    def votes(self, near: Neighbours) -> np.ndarray:
-        """Each group's. Kernels are measured against the nearest row, so a point far from all still gets votes."""
-        starts = np.flatnonzero(np.diff(near.points, prepend=-1))
-        lengths = np.diff(starts, append=len(near.points))
-        if self.kernel == "nearest":
-            order = np.lexsort((near.squares, near.points))
-            before = np.append(0, near.counts[order].cumsum(dtype=np.int64))
-            kth = np.minimum(before.searchsorted(before[starts] + int(self.width)), starts + lengths) - 1
-            radii = near.squares[order[kth]]
-        else:
-            radii = np.minimum.reduceat(near.squares, starts)
-        if self.kernel == "gaussian":
-            with np.errstate(over="ignore"):
-                return np.asarray(near.counts * np.exp((radii.repeat(lengths) - near.squares) / (2 * self.square)))
-        radii = np.maximum(radii, self.square if self.kernel == "step" else 0)
-        return np.asarray(near.counts * (near.squares <= radii.repeat(lengths) * TIE))
+    def cast(self, near: Neighbours, votes: np.ndarray) -> None:
+        """Add to the votes, which are by point and class."""
+        rule = {"nearest": (int(self.width), 0, 0), "step": (1, self.square, 0), "gaussian": (1, 0, 2 * self.square)}
+        cast_votes(near.ends, near.squares, near.labels, near.counts, *rule[self.kernel], votes[near.points])
 
 
 def train(
@@ -76,46 +68,59 @@ def predictor(model: Model) -> Predictor:
 
     def predict(columns: Encoded) -> Guess:
         points = space.points(columns)
-        return Guess(np.concatenate(in_pieces(lambda at: _shares(find, voting, points[at], weights), len(points))))
+        votes = in_pieces(lambda piece: _votes(find, [voting], points[piece], len(weights))[0], len(points))
+        return Guess(weighted_shares(np.concatenate(votes), weights))
 
     return predict
 
 
-def _shares(
-    find: Finder, voting: Voting, points: np.ndarray, weights: np.ndarray, own_labels: np.ndarray | None = None
+def _votes(
+    find: Finder, votings: Sequence[Voting], points: np.ndarray, classes: int, own_labels: np.ndarray | None = None
 ) -> np.ndarray:
-    """Of the votes, by point and class. With `own_labels` they are training rows, and don't vote for themselves."""
-    votes = np.zeros(len(points) * len(weights))
-    for near in find(points, voting.reach(spare=own_labels is not None)):
+    """By voting, point and class, from one search as wide as the last voting needs.
+
+    With `own_labels` the points are training rows, and don't vote for themselves.
+    """
+    votes = np.zeros((len(votings), len(points), classes))
+    for near in find(points, votings[-1].reach(spare=own_labels is not None)):
         if own_labels is not None:
-            counts = near.counts - ((near.squares == 0) & (near.labels == own_labels[near.points]))
-            near = Neighbours(*(column[counts > 0] for column in near._replace(counts=counts)))
-        votes += np.bincount(near.points * len(weights) + near.labels, voting.votes(near), len(votes))
-    weighted = votes.reshape(-1, len(weights)) * weights
-    return np.asarray(weighted / weighted.sum(axis=1, keepdims=True).clip(min=1e-300))
+            (twins,) = np.nonzero(near.squares == 0)
+            near.counts[twins] -= near.labels[twins] == own_labels[near.points][near.ends.searchsorted(twins, "right")]
+        for voting, own_votes in zip(votings, votes, strict=True):
+            voting.cast(near, own_votes)
+    return votes
 
 
 def _best_width(find: Finder, state: Mapping[str, np.ndarray], kernel: str, progress: Progress) -> float:
     """Widen the vote while that lowers the squared error of some training rows, each classified by all the others."""
-    ends, equal_weights = state["counts"].cumsum(dtype=np.int64), np.ones(len(state["weights"]))
+    ends, classes = state["counts"].cumsum(dtype=np.int64), len(state["weights"])
     rows = int(ends[-1])
     trials = min(rows, 1000, max(200, _TRIAL_VALUES // state["points"].size))
     tried = ends.searchsorted(np.arange(trials) * rows // trials, "right")
     points, labels = state["points"][tried], state["labels"][tried]
 
-    def error(width: float, span: tuple[int, int]) -> float:
+    def error(votings: list[Voting], span: tuple[int, int]) -> np.ndarray:
         piece = slice(*span)
-        shares = _shares(find, Voting(kernel, width), points[piece], equal_weights, labels[piece])
-        return float(((shares - (labels[piece, None] == np.arange(len(equal_weights)))) ** 2).sum())
+        votes = _votes(find, votings, points[piece], classes, labels[piece])
+        shares = weighted_shares(votes.reshape(-1, classes), np.ones(classes)).reshape(votes.shape)
+        return np.asarray(np.square(shares - (labels[piece, None] == np.arange(classes))).sum(axis=(1, 2)))
 
     widths = [k for k in _KS if k < rows] if kernel == "nearest" else _bandwidths(find, points[:: -(-trials // 32)])
+
+    def each_error() -> Iterator[float]:
+        # A narrow search costs little more than the narrowest, so the first few widths share one.
+        step = 2 if kernel == "nearest" else 1
+        for first, last in pairwise([0, *range(_FIRST_WIDTHS, len(widths), step), len(widths)]):
+            votings, totals = [Voting(kernel, width) for width in widths[first:last]], np.zeros(last - first)
+            for part in in_parallel(partial(error, votings), spans(trials, max(8, trials // 8))):
+                totals += part
+                progress("Trying widths of the vote", first / len(widths))
+            yield from totals.tolist()
+
     errors: list[float] = []
-    for width in widths:
-        errors.append(0)
-        for part in in_parallel(partial(error, width), spans(trials, max(8, trials // 16))):
-            errors[-1] += part
-            progress("Trying widths of the vote", (len(errors) - 1) / len(widths))
-        if errors[-1] > 1.1 * min(errors) or (len(errors) > 2 and errors[-3] < errors[-2] < errors[-1]):
+    for latest in each_error():
+        errors.append(latest)
+        if latest > 1.1 * min(errors) or (len(errors) > 2 and errors[-3] < errors[-2] < latest):
             break
     return widths[int(np.argmin(errors))]
 

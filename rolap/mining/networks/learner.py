@@ -8,8 +8,7 @@ from rolap.mining.features import Encoded
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.networks.network import Network, by_class
 from rolap.mining.odds import probabilities
-
-_BIAS = "(bias)"
+from rolap.mining.shown import weight_table
 
 
 def predictor(model: Model) -> Predictor:
@@ -28,24 +27,14 @@ def weights(model: Model) -> pa.Table:
         raise MiningError("An SVM has a weight for each feature only with kernel := 'linear'.")
     inputs, tables = network.dense.names(model.encoder.features), []
     for number, scaled in enumerate(network.layers, 1):
-        layer = _in_own_units(scaled, network) if number == 1 else scaled
+        layer = network.dense.in_own_units(scaled) if number == 1 else scaled
         units = range(1, layer.shape[1] + 1)
         is_output = number == len(network.layers) and not model.target.is_number
         classes = model.target.categories[-len(units) :] if is_output else [None] * len(units)
-        columns = {
-            "feature": [*inputs, _BIAS] * len(units),
-            "class": pa.array(classes, pa.string()).take(np.arange(len(units)).repeat(len(layer))),
-            "weight": layer.T.ravel(),
-            "scaled_weight": scaled.T.ravel(),
-        }
+        table = weight_table(inputs, classes, layer, scaled)
         if model.algorithm == "neural_network":
-            columns["layer"] = np.full(layer.size, number, np.int32)
-            columns["unit"] = np.array(units, np.int32).repeat(len(layer))
-        tables.append(pa.table(columns))
+            table = table.append_column("layer", [np.full(layer.size, number, np.int32)])
+            table = table.append_column("unit", [np.array(units, np.int32).repeat(len(layer))])
+        tables.append(table)
         inputs = [f"(unit {unit})" for unit in units]
     return pa.concat_tables(tables)
-
-
-def _in_own_units(layer: np.ndarray, network: Network) -> np.ndarray:
-    slopes = layer[:-1] / network.dense.spreads[:, None]
-    return np.vstack([slopes, layer[-1] - network.dense.centres @ slopes])

@@ -68,7 +68,7 @@ def pattern_tree(
     `model_tree` shows it, `model_rules` gives a rule for each leaf, and a prediction's `reason` is its leaf's rule.
     A node of more than 10,000 rows mines a sample, which `seed` draws and which spares the rare classes.
     """
-    from rolap.mining.patterns.tree import train
+    from rolap.mining.patterns.growing import train
 
     examples = Examples.of(data, task).shuffled(seed)
     options = {"min_support": min_support, "max_size": max_size, "max_depth": max_depth, "seed": seed}

@@ -1,15 +1,18 @@
 """The frequent patterns of some labelled rows, and how much each says of the class."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import comb
 
 import numpy as np
-from scipy.special import xlogy
 
-from rolap.mining.itemsets.baskets import Baskets
-from rolap.mining.itemsets.frequent import Itemsets, frequent
-from rolap.mining.lazy.levels import Levels
-from rolap.mining.patterns.counting import class_counts
-from rolap.mining.patterns.pattern import Pattern, Test, matches
+from rolap.mining.bitmaps import ByClass
+from rolap.mining.features import commonest
+from rolap.mining.itemsets.baskets import least_count
+from rolap.mining.levels import Levels
+from rolap.mining.odds import disorder
+from rolap.mining.patterns.kernels import find_frequent
+from rolap.mining.patterns.pattern import Pattern, Test, passes
 
 MOST_ROWS = 10_000
 """Patterns are mined on a sample of more rows."""
@@ -33,65 +36,65 @@ class Sample:
     def of(codes: np.ndarray, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Sample":
         """Of these rows, with a label and a weight each. If there are many classes, the lightest count as one."""
         masses = np.bincount(labels, weights)
-        heaviest = np.sort(np.argsort(-masses, kind="stable")[: min(np.count_nonzero(masses), _MOST_CLASSES)])
+        heaviest = np.sort(commonest(masses, _MOST_CLASSES))
         numbers = np.full(len(masses), len(heaviest))
         numbers[heaviest] = np.arange(len(heaviest))
         labels = numbers[labels]
         chosen = stratified(labels, MOST_ROWS)
         means = np.bincount(labels, weights) / np.bincount(labels)
-        return Sample(codes[:, rows[chosen]], labels[chosen], means / means[labels[chosen]].mean())
+        return Sample(codes.take(rows[chosen], axis=1), labels[chosen], means / means[labels[chosen]].mean())
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels)
 
     def gains(self, inside: np.ndarray) -> np.ndarray:
-        """The information gain of splitting off so many rows of each class, in nats over all rows."""
-        whole, inside = np.bincount(self.labels) * self.weights, inside * self.weights
-        return np.asarray(_disorder(whole) - _disorder(inside) - _disorder(whole - inside))
+        """The information gain of splitting off so many rows, by class and split, in nats over all rows."""
+        whole, inside = (self.sizes * self.weights)[:, None], inside * self.weights[:, None]
+        return np.asarray(disorder(whole) - disorder(inside) - disorder(whole - inside))
 
 
 @dataclass(frozen=True)
 class Candidates:
     tests: list[Test]
     bitmaps: np.ndarray  # by test and word
-    starts: np.ndarray  # each class's first word
-    sets: Itemsets  # of numbers in `tests`
-    counts: np.ndarray  # by pattern and class
+    patterns: np.ndarray  # rows of numbers in `tests`, filled up with -1
+    counts: np.ndarray  # by class and pattern
     worths: np.ndarray  # each pattern's gain, less the cost of its tests
 
-    def numbers(self, at: int) -> np.ndarray:
-        return self.sets.items[self.sets.offsets[at] : self.sets.offsets[at + 1]]
+    def numbers(self, at: int) -> list[int]:
+        return [number for number in self.patterns[at].tolist() if number >= 0]
 
     def pattern(self, at: int) -> Pattern:
         return tuple(self.tests[number] for number in self.numbers(at))
 
 
 def candidates(
-    sample: Sample, levels: Levels, splits: int, min_support: float, max_size: int, among: np.ndarray | slice
+    sample: Sample, levels: Levels, splits: int, min_support: float, max_size: int, first_class: int = 0
 ) -> Candidates:
-    """The patterns that are frequent `among` the sample's rows, made of the two sides of its best few `splits`."""
-    tests = _promising_tests(sample, levels, splits)
-    passes = np.array([matches((test,), levels, sample.codes) for test in tests], bool).reshape(-1, len(sample.labels))
-    own = np.ascontiguousarray(passes[:, among].T)
-    baskets = np.arange(len(own), dtype=np.int32).repeat(len(tests))
-    sets = frequent(
-        Baskets.of(baskets, np.where(own, np.arange(len(tests), dtype=np.int32), -1).ravel(), min_support),
-        "all",
-        max_size,
-    )
+    """The patterns that are frequent from `first_class` on, made of the two sides of the sample's best few `splits`."""
+    tests, layout = _promising_tests(sample, levels, splits), ByClass.of(sample.labels, len(sample.sizes))
+    bitmaps = layout.bitmaps(passes(tests, levels, sample.codes.take(layout.rows, axis=1)))
+    # With the rarest tests first the search ends soonest, and of two sides that tie, the smaller is the pattern.
+    order = np.bitwise_count(bitmaps[:, layout.starts[first_class] :]).sum(axis=1).argsort(kind="stable")
+    tests, bitmaps = [tests[at] for at in order.tolist()], bitmaps[order]
+    room = sum(comb(len(tests), size) for size in range(max_size + 1))
+    patterns, counts = np.empty((room, max_size), np.int8), np.empty((len(sample.sizes), room), np.int32)
+    least = least_count(min_support, int(sample.sizes[first_class:].sum()))
+    found = find_frequent(bitmaps, layout.starts, first_class, least, patterns, counts)
+    patterns, counts = patterns[:found], counts[:, :found]
 
-    by_class = np.split(passes, np.cumsum(np.bincount(sample.labels))[:-1], axis=1)
-    starts = np.cumsum([0, *(-(-part.shape[1] // 64) for part in by_class)])
-    bitmaps = np.zeros((len(tests), starts[-1]), np.uint64)
-    for start, packed in zip(8 * starts, (np.packbits(part, axis=1) for part in by_class), strict=False):
-        bitmaps.view(np.uint8)[:, start : start + packed.shape[1]] = packed
-    counts = class_counts(bitmaps, starts, sets.items, sets.offsets)
-    worths = sample.gains(counts) - _FIRST_COST - _FURTHER_COST * (sets.sizes - 1)
-    sizes = counts.sum(axis=1)
+    worths = sample.gains(counts) - _FIRST_COST - _FURTHER_COST * sum(column >= 0 for column in patterns.T[1:])
+    sizes = counts.sum(axis=0)
     worths[np.minimum(sizes, len(sample.labels) - sizes) < _FEWEST_ROWS] = 0
-    return Candidates(tests, bitmaps, starts, sets, counts, worths)
+    return Candidates(tests, bitmaps, patterns, counts, worths)
 
 
 def stratified(labels: np.ndarray, most: int) -> np.ndarray:
     """At most so many evenly spaced places, by class. Large classes are cut down, so that rare ones stay whole."""
     sizes, order = np.bincount(labels), np.argsort(labels.astype(np.int16), kind="stable")
+    if len(labels) <= most:
+        return order
     ascending = np.sort(sizes)
     quota = ((most - np.cumsum(ascending) + ascending) // np.arange(len(sizes), 0, -1)).max()
     parts = zip(np.cumsum(sizes) - sizes, sizes, np.minimum(sizes, quota), strict=True)
@@ -107,14 +110,13 @@ def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
     level, counts = occurs - (np.cumsum(sizes) - sizes)[feature], counts[occurs]
     is_number = np.array([one.is_number for one in levels.features])[feature]
     is_null = level == sizes[feature] - np.where(is_number, 1, 2)
-    whole = np.bincount(sample.labels)
-    up_to = np.cumsum(counts, axis=0) - feature[:, None] * whole  # every feature counts every row once
+    up_to = np.cumsum(counts, axis=0) - feature[:, None] * sample.sizes  # every feature counts every row once
 
     # A number is cut after a level, and a category's value, or NULL, is set against the rest.
     is_cut = is_number & ~is_null
     values = np.bincount(feature, ~is_null)[feature]
     is_last = np.append((feature[1:] != feature[:-1]) | is_null[1:], True)
-    gains = sample.gains(np.where(is_cut[:, None], up_to, counts))
+    gains = sample.gains(np.where(is_cut[:, None], up_to, counts).T)
     is_split = np.where(is_null, values > 0, ~is_last | (~is_number & (values > 2)))
     offers = np.flatnonzero(is_split & (is_cut | (counts.sum(axis=1) >= _FEWEST_ROWS)))
     offers = offers[np.argsort(-gains[offers], kind="stable")]
@@ -140,9 +142,3 @@ def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
         else:
             tests += [Test(own, here, here, False), Test(own, here, here, True)]
     return tests
-
-
-def _disorder(masses: np.ndarray) -> np.ndarray:
-    """The entropy of the classes, times their mass."""
-    total = masses.sum(axis=-1)
-    return np.asarray(xlogy(total, total) - xlogy(masses, masses).sum(axis=-1))

@@ -1,7 +1,6 @@
 """Training the pattern classifier: choosing its patterns, and fitting their weights and the single features'."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +8,14 @@ from itertools import islice
 
 import numpy as np
 
+from rolap.mining.bitmaps import ByClass
 from rolap.mining.dense import Dense
-from rolap.mining.lazy.levels import Levels
+from rolap.mining.levels import Levels
 from rolap.mining.patterns.candidates import stratified
-from rolap.mining.patterns.linear import class_shares, matched
+from rolap.mining.patterns.linear import class_shares, inputs, matched
+from rolap.mining.patterns.logistic import regression
 from rolap.mining.patterns.pattern import Pattern, matches, to_state
 from rolap.mining.patterns.selection import best_patterns
-from rolap.mining.threads import stoppably
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -23,7 +23,7 @@ MOST_CELLS = 50_000_000
 """The weights are fitted on a sample of rows if there would be more numbers than this."""
 
 _SCALES = (1.0, 0.3, 0.05)
-"""What a match may count for in the fit. Less holds patterns back, as they were chosen for suiting these very rows."""
+"""The size expected of a pattern's weight. Less holds patterns back, as they were chosen to suit these very rows."""
 _TRIAL_ROWS = 8000
 _FEW_ROWS = 200
 
@@ -49,15 +49,18 @@ def train(examples: Examples, wanted: Wanted, progress: Progress) -> tuple[dict[
 
     def mined(rows: np.ndarray, done: float) -> dict[Pattern, int]:
         tell = partial(progress, "Mining patterns", done)
-        return _patterns(levels, codes[:, rows], labels[rows], examples.relative_weights[labels[rows]], wanted, tell)
+        return _patterns(
+            levels, codes.take(rows, axis=1), labels[rows], examples.relative_weights[labels[rows]], wanted, tell
+        )
 
     def matrix(rows: np.ndarray, patterns: dict[Pattern, int]) -> np.ndarray:
-        return np.hstack([dense.matrix(examples.take(rows).columns), matched(list(patterns), levels, codes[:, rows])])
+        is_match = matched(list(patterns), levels, codes.take(rows, axis=1))
+        return inputs(dense, examples.take(rows).columns, is_match, np.float32)  # every step of the fit reads it all
 
-    def fitted(rows: np.ndarray, patterns: dict[Pattern, int], scale: float, done: float) -> np.ndarray:
-        scales = np.repeat([1, scale], [len(dense.sources), len(patterns)])
-        fit = partial(_regression, matrix(rows, patterns), scales, labels[rows], weights_of(rows))
-        return stoppably(fit, "Fitting weights", lambda step, _: progress(step, done))
+    def fitted(matrix: np.ndarray, rows: np.ndarray, scale: float, done: float) -> np.ndarray:
+        scales = np.ones(matrix.shape[1])
+        scales[len(dense.sources) : -1] = scale
+        return regression(matrix, scales, labels[rows], weights_of(rows), partial(progress, "Fitting weights", done))
 
     scale = _SCALES[1]
     if len(labels) >= _FEW_ROWS and wanted.max_patterns:
@@ -65,19 +68,19 @@ def train(examples: Examples, wanted: Wanted, progress: Progress) -> tuple[dict[
         is_held_out = (np.arange(len(trial)) - labels[trial].searchsorted(labels[trial])) % 4 == 1
         seen, unseen = trial[~is_held_out], trial[is_held_out]
         patterns = mined(seen, 0)
+        of_seen, of_unseen = matrix(seen, patterns), matrix(unseen, patterns)
 
         def loss(scale: float) -> float:
-            shares = class_shares(matrix(unseen, patterns), fitted(seen, patterns, scale, 0.2))
+            shares = class_shares(of_unseen, fitted(of_seen, seen, scale, 0.2))
             return -float(weights_of(unseen) @ np.log(shares[np.arange(len(unseen)), labels[unseen]] + 1e-9))
 
         scale = min(_SCALES, key=loss)
 
     rows, patterns = stratified(labels, most_rows), mined(np.arange(len(labels)), 0.5)
-    counts = [np.bincount(labels[matches(pattern, levels, codes)], minlength=len(sizes)) for pattern in patterns]
     state = {
-        "weights": fitted(rows, patterns, scale, 0.7),
+        "weights": fitted(matrix(rows, patterns), rows, scale, 0.7),
         "classes": np.array(list(patterns.values()), np.int64),
-        "counts": np.array(counts, np.int64).reshape(-1, len(sizes)),
+        "counts": _class_counts(list(patterns), levels, codes, ByClass.of(labels, len(sizes))),
         "class_sizes": sizes,
     }
     return state | levels.state | dense.state | to_state(list(patterns)), len(rows)
@@ -97,14 +100,9 @@ def _patterns(
     return patterns
 
 
-def _regression(matrix: np.ndarray, scales: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weights by column and class, with the biases last. The matrix is scaled in place."""
-    from sklearn.linear_model import LogisticRegression
-    from threadpoolctl import threadpool_limits
-
-    matrix *= scales
-    # With more threads the sums would depend on their number. The warnings give advice that a user can't follow.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
-        regression = LogisticRegression(max_iter=1000).fit(matrix, labels, weights)
-    fitted = np.vstack([(regression.coef_ * scales).T, regression.intercept_])
-    return np.hstack([-fitted / 2, fitted / 2]) if fitted.shape[1] == 1 else fitted
+def _class_counts(patterns: list[Pattern], levels: Levels, codes: np.ndarray, layout: ByClass) -> np.ndarray:
+    codes, counts = codes.take(layout.rows, axis=1), np.empty((len(patterns), len(layout.starts) - 1), np.int64)
+    for own, pattern in zip(counts, patterns, strict=True):
+        by_word = np.bitwise_count(layout.bitmaps(matches(pattern, levels, codes)))
+        np.add.reduceat(by_word, layout.starts[:-1], dtype=np.int64, out=own)
+    return counts

@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from rolap.mining.dense import Dense
 from rolap.mining.features import Encoded
-from rolap.mining.lazy.levels import Levels
+from rolap.mining.levels import Levels
 from rolap.mining.model import Guess, Model, Predictor
 from rolap.mining.odds import probabilities
 from rolap.mining.patterns.pattern import Pattern, condition, matches, of_state
-from rolap.mining.rule_tables import rule_table
+from rolap.mining.shown import rule_table, weight_table
 
 
 def predictor(model: Model) -> Predictor:
@@ -20,7 +20,7 @@ def predictor(model: Model) -> Predictor:
 
     def predict(columns: Encoded) -> Guess:
         is_match = matched(patterns, levels, levels.encode(columns))
-        shares = class_shares(np.hstack([dense.matrix(columns), is_match]), fitted)
+        shares = class_shares(inputs(dense, columns, is_match), fitted)
         agrees = (is_match & (classes == shares.argmax(axis=1)[:, None]))[:, strongest]
         return Guess(shares, reasons.take(np.column_stack([agrees, np.ones(len(agrees), bool)]).argmax(axis=1)))
 
@@ -34,22 +34,17 @@ def rules(model: Model) -> pa.Table:
 
 def weights(model: Model) -> pa.Table:
     dense, scaled = Dense.of_state(model.state), model.state["weights"]
-    names, singles = [*dense.names(model.encoder.features), *_conditions(model), "(bias)"], len(dense.sources)
-    unscaled = scaled.copy()
-    unscaled[:singles] /= dense.spreads[:, None]
-    unscaled[-1] -= dense.centres @ unscaled[:singles]
-    return pa.table(
-        {
-            "feature": names * scaled.shape[1],
-            "class": [name for name in model.target.categories for _ in names],
-            "weight": unscaled.T.ravel(),
-            "scaled_weight": scaled.T.ravel(),
-        }
-    )
+    names = [*dense.names(model.encoder.features), *_conditions(model)]
+    return weight_table(names, model.target.categories, dense.in_own_units(scaled), scaled)
+
+
+def inputs(dense: Dense, columns: Encoded, is_match: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """By row: the single features, the patterns, and 1 for the bias."""
+    return np.concatenate([dense.matrix(columns).T, is_match.T, np.ones((1, len(is_match)))], dtype=dtype).T
 
 
 def class_shares(matrix: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    return probabilities(matrix @ fitted[:-1] + fitted[-1])
+    return probabilities(matrix @ fitted)
 
 
 def matched(patterns: list[Pattern], levels: Levels, codes: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rolap.mining import conditions
-from rolap.mining.lazy.levels import Levels
+from rolap.mining.levels import Levels
 
 
 class Test(NamedTuple):
@@ -21,16 +21,23 @@ class Test(NamedTuple):
 Pattern = tuple[Test, ...]
 
 
-def matches(pattern: Pattern, levels: Levels, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Whether each row passes all the tests, of which there is at least one. `codes` is by feature and row."""
-    passes = []
-    for feature, low, high, is_negated in pattern:
+def passes(
+    tests: Sequence[Test], levels: Levels, codes: np.ndarray, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """By test and row. `codes` is by feature and row."""
+    passed = np.empty((len(tests), len(codes[0, rows])), bool)
+    for own, (feature, low, high, is_negated) in zip(passed, tests, strict=True):
         column = codes[feature][rows]
         if is_negated:
-            passes.append((column != low) & (column != levels.features[feature].null_code))
+            np.logical_and(column != low, column != levels.features[feature].null_code, out=own)
         else:
-            passes.append((low <= column) & (column <= high))
-    return np.asarray(np.logical_and.reduce(passes))
+            np.less_equal(column - low, high - low, out=own)  # the levels are unsigned, so those below wrap around
+    return passed
+
+
+def matches(pattern: Pattern, levels: Levels, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Whether each row passes all the tests."""
+    return np.asarray(passes(pattern, levels, codes, rows).all(axis=0))
 
 
 def condition(pattern: Iterable[Test], levels: Levels) -> str:

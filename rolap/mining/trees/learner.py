@@ -1,6 +1,5 @@
 """Putting a decision tree to use."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -8,8 +7,8 @@ import pyarrow as pa
 
 from rolap.mining.features import Encoded
 from rolap.mining.model import Guess, Model, Predictor
-from rolap.mining.rule_tables import rule_table, tree_table
-from rolap.mining.trees.tree import LEAF, Tree
+from rolap.mining.shown import leaf_rules, tree_table
+from rolap.mining.trees.tree import Tree
 from rolap.mining.trees.wording import Wording
 
 
@@ -44,17 +43,9 @@ def predictor(model: Model) -> Predictor:
 
 def rules(model: Model) -> pa.Table:
     trained = Tree.of(model)
-    nodes = trained.depth_first()
-    return _as_rules(model, trained, nodes[trained.features[nodes] == LEAF], Wording.path)
+    return leaf_rules(model, trained, Wording(trained, model.encoder.features).path)
 
 
 def tree(model: Model) -> pa.Table:
     trained = Tree.of(model)
-    nodes = trained.depth_first()
-    return tree_table(_as_rules(model, trained, nodes, Wording.branch), nodes, trained.parents[nodes])
-
-
-def _as_rules(model: Model, trained: Tree, nodes: np.ndarray, worded: Callable[[Wording, int], str]) -> pa.Table:
-    wording = Wording(trained, model.encoder.features)
-    conditions, classes = [worded(wording, node) for node in nodes.tolist()], trained.shares[nodes].argmax(axis=1)
-    return rule_table(model, conditions, classes, trained.counts[nodes], trained.counts[0].sum())
+    return tree_table(model, trained, Wording(trained, model.encoder.features).branch)

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from rolap.mining.bins import cut_between
 from rolap.mining.features import Encoder, Feature
+from rolap.mining.nodes import Nodes
+from rolap.mining.odds import disorder
 from rolap.mining.training import Examples
 from rolap.mining.trees.growing import Growth, Limits, grow
-from rolap.mining.trees.pruning import surviving_splits
 from rolap.mining.trees.tree import LEAF, Tree
 from rolap.progress import Progress, silent
 
@@ -22,7 +23,7 @@ def train(examples: Examples, limits: Limits, confidence: float | None, progress
     weights = examples.relative_weights  # since pruning takes a weight for a number of rows
     growth = grow(examples, weights, limits, progress)
     if confidence:
-        growth = _with_only(surviving_splits(growth, weights, confidence), growth)
+        growth = _with_only(growth, *Nodes(growth.parents, growth.counts, weights).pruned(confidence, growth.is_gamble))
     features, ends, values = examples.encoder.features, growth.ends, growth.values
     origins = growth.parents[ends]
     is_number = np.array([feature.is_number for feature in features])[growth.features[origins]]
@@ -62,11 +63,10 @@ def best_split_scores(examples: Examples, criterion: str, progress: Progress) ->
 
 
 def _entropy(shares: np.ndarray) -> np.ndarray:
-    return np.asarray(-(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1))
+    return np.asarray(disorder(shares.T) / math.log(2))
 
 
-def _with_only(splits: np.ndarray, growth: Growth) -> Growth:
-    is_kept = np.append(True, splits[growth.parents[1:]])
+def _with_only(growth: Growth, is_kept: np.ndarray, splits: np.ndarray) -> Growth:
     numbers, is_reached = is_kept.cumsum() - 1, is_kept[growth.ends]
     return Growth(
         parents=np.append(-1, numbers[growth.parents[is_kept][1:]]),

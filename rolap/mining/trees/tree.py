@@ -8,21 +8,17 @@ import numpy as np
 
 from rolap.errors import MiningError
 from rolap.mining.model import Model
+from rolap.mining.nodes import Nodes
 
 LEAF = -1
 
 
 @dataclass(frozen=True)
-class Tree:
-    """The root is node 0. Nodes are in the order of their parents, so a node's children are side by side."""
-
-    parents: np.ndarray
-    counts: np.ndarray  # of training rows, by node and class
+class Tree(Nodes):
     features: np.ndarray  # the one that a node tests, or LEAF
     thresholds: np.ndarray  # a number below it goes to the first child, and any other to the second. NaN for categories
     routes: np.ndarray  # rows of a node, a category's code and the child that it goes to, in order
     fallbacks: np.ndarray  # the child for a NULL number, and for a category with no route
-    class_weights: np.ndarray
     had_nulls: np.ndarray  # by feature, in training
 
     @classmethod
@@ -37,25 +33,8 @@ class Tree:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def first_children(self) -> np.ndarray:
-        return self.parents.searchsorted(np.arange(len(self.parents) + 1))
-
-    @cached_property
     def first_routes(self) -> np.ndarray:
         return self.routes[:, 0].searchsorted(np.arange(len(self.parents) + 1))
-
-    @cached_property
-    def shares(self) -> np.ndarray:
-        weights = self.counts * self.class_weights
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-    def depth_first(self) -> np.ndarray:
-        """The nodes in the order in which one reads a tree."""
-        order, waiting, firsts = [], [0], self.first_children.tolist()
-        while waiting:
-            order.append(node := waiting.pop())
-            waiting += reversed(range(firsts[node], firsts[node + 1]))
-        return np.array(order)
 
     def _is_sound(self, features: int) -> bool:
         """Whether every step down ends at a later node, since the kernel that walks it checks nothing."""

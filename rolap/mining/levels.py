@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Levels:
     def state(self) -> dict[str, np.ndarray]:
         return {"edges": np.concatenate(self.edges), "edge_ends": np.cumsum([len(edges) for edges in self.edges])}
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """How many levels each feature has. A number's last one is for NULL."""
         pairs = zip(self.features, self.edges, strict=True)
@@ -58,19 +59,17 @@ class Levels:
             raise MiningError(
                 f"{widest} has too many values to count for {classes:,} classes. Leave it out with exclude."
             )
-        return [
-            np.bincount(column.astype(np.int64) * classes + labels, minlength=size * classes).reshape(size, classes)
-            for column, size in zip(codes, self.sizes, strict=True)
-        ]
+        return [histogram(column, size, labels, classes) for column, size in zip(codes, self.sizes, strict=True)]
 
     def condition(self, at: int, low: int, high: int) -> str:
         """SQL for a range of a number's levels, or for one level of any feature."""
         feature, edges = self.features[at], self.edges[at]
-        if not feature.is_number:
-            return conditions.among(feature, [low])
-        if low > len(edges):
-            return conditions.is_null(feature)
-        return conditions.between(feature, edges[low - 1] if low else None, edges[high] if high < len(edges) else None)
+        return conditions.in_bins(feature, edges, low, high) if feature.is_number else conditions.among(feature, [low])
+
+
+def histogram(column: np.ndarray, size: int, labels: np.ndarray, classes: int) -> np.ndarray:
+    """The count of rows by level and class."""
+    return np.bincount(column.astype(np.int64) * classes + labels, minlength=size * classes).reshape(size, classes)
 
 
 def _edges(column: np.ndarray) -> np.ndarray:
@@ -79,7 +78,7 @@ def _edges(column: np.ndarray) -> np.ndarray:
     if len(starts) >= MOST_LEVELS:
         quantiles = np.arange(1, MOST_LEVELS) * len(known) // MOST_LEVELS
         starts = np.unique(starts[starts.searchsorted(quantiles).clip(max=len(starts) - 1)])
-    return np.array([_midway(*known[start - 1 : start + 1].tolist()) for start in starts], float)
+    return np.array(list(map(_midway, known[starts - 1].tolist(), known[starts].tolist())), float)
 
 
 def _midway(below: float, above: float) -> float:
