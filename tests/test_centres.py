@@ -15,7 +15,8 @@ import rolap
 from rolap.cli import grocery
 from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud
 from rolap.mining.clustering.measure import Measuring
-from rolap.mining.clustering.placement import model_of, predictor
+from rolap.mining.clustering.models import model_of
+from rolap.mining.clustering.placement import predictor
 from rolap.mining.model import Model
 from rolap.progress import silent
 from tests.sqltext import statements

@@ -12,7 +12,9 @@ from sklearn.metrics import adjusted_rand_score as agreement
 import rolap
 from rolap.mining.clustering import space
 from rolap.mining.clustering.cloud import Cloud
+from rolap.mining.clustering.gaussians import Fitting
 from rolap.mining.clustering.measure import Measuring
+from rolap.mining.clustering.subclusters import subclusters
 from rolap.mining.threads import stoppably
 from rolap.progress import silent
 from tests.test_distances import table_of
@@ -129,6 +131,48 @@ def test_library_clusterers_give_the_librarys_clusters(db, blobs):
     assert reaches == pytest.approx(theirs.reachability_[theirs.ordering_])
 
 
+@pytest.mark.parametrize(
+    ("features", "p", "eps"), [(1, 2, 0.004), (2, 1, 0.09), (3, 3, 0.2), (9, 2, 1.35), (3, 9, 0.18)]
+)
+def test_dbscan_settles_borders_as_the_library_does(db, features, p, eps):
+    points = np.unique(np.random.default_rng(features).normal(size=(2000, features)), axis=0)
+    db.register("t", table_of(points))
+    theirs = cluster.DBSCAN(eps, min_samples=5, metric="minkowski", p=p).fit_predict(points)
+    ours = np.array(labels(db, f"dbscan(t, eps := {eps}, min_points := 5, p := {p})"))
+    assert theirs.max() > 0
+    assert agreement(theirs, ours) == 1
+    assert ((ours < 0) == (theirs < 0)).all()
+
+
+def test_optics_walks_as_the_library_does(db):
+    points = np.random.default_rng(0).integers(0, 25, (200, 2)).astype(float)
+    points = points[np.lexsort(points.T[::-1])]
+    db.register("t", table_of(points))
+    theirs = cluster.OPTICS(min_samples=4, max_eps=3, metric="manhattan").fit(points)
+    walk = "optics(t, min_points := 4, max_eps := 3, metric := manhattan, details := true)"
+    found = np.array(rows(db, f"SELECT position, coalesce(reachability, 'inf') FROM {walk}"))
+    firsts = np.unique(points, axis=0, return_index=True)[1]
+    assert (found == np.c_[np.argsort(theirs.ordering_), theirs.reachability_])[firsts].all()
+
+
+@pytest.mark.parametrize("branching", [3, 50])
+def test_subclusters_are_the_librarys(branching):
+    points = np.random.default_rng(0).normal(size=(1200, 3))
+    theirs = cluster.Birch(threshold=0.15, branching_factor=branching, n_clusters=None).fit(points).subcluster_centers_
+    assert np.allclose(np.sort(subclusters(points, 0.15, branching, silent), axis=0), np.sort(theirs, axis=0))
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
+def test_a_fit_is_the_librarys_from_the_same_start(monkeypatch, covariance):
+    monkeypatch.setattr("rolap.mining.clustering.gaussians._CACHED", 0)
+    points, _ = datasets.make_blobs(3000, 3, centers=3, cluster_std=[1, 2, 3], random_state=0)
+    centres = cluster.KMeans(3, random_state=0, tol=0).fit(points).cluster_centers_
+    theirs = mixture.GaussianMixture(3, covariance_type=covariance, random_state=0).fit(points)
+    _, ours = Fitting(covariance, 1e-6, 100, silent).fit(points, centres)
+    assert ours.means == pytest.approx(theirs.means_, abs=1e-2)
+    assert (ours.log_densities(points).argmax(axis=0) == theirs.predict(points)).mean() > 0.998
+
+
 @pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
 def test_a_mixtures_probabilities_are_the_librarys(db, covariance):
     points, _ = datasets.make_blobs([300, 200], centers=[(0, 0), (5, 9)], cluster_std=[1, 2], random_state=0)
@@ -196,7 +240,7 @@ def test_grid_cells_join_by_faces_only(db):
     ("call", "message"),
     [
         ("dbscan((SELECT range AS x, 'a' AS y FROM range(10001)))", "categories.*dbscan takes at most 10,000"),
-        ("dbscan(range(40000), eps := 1e6)", "1,600 million pairs.*smaller eps"),
+        ("dbscan(range(110000), eps := 1e6)", "12 billion pairs.*smaller eps"),
         ("dbscan(range(9), eps := 'inf'::DOUBLE)", "eps takes number"),
         ("optics(range(50001))", "at most 50,000 rows"),
         ("optics(range(9), eps := 2, max_eps := 1)", "at most max_eps"),
@@ -218,7 +262,10 @@ def test_mistakes_are_named(db, call, message):
         ("agnes(range(500))", "Merging"),
         ("diana(range(500))", "Splitting"),
         ("density_clusters(range(500))", "Climbing"),
-        ("optics(range(20000))", "Ordering"),
+        ("optics(range(500))", "Ordering"),
+        ("dbscan(range(500), eps := 2, min_points := 2)", "Linking"),
+        ("birch(range(500))", "Summing"),
+        ("gaussian_mixture(range(500))", "Fitting"),
     ],
 )
 def test_long_work_can_be_stopped(db, call, step):

@@ -39,6 +39,15 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def in_pieces(work: Callable[[int, int], R], count: int, size: int, progress: Progress, step: str) -> list[R]:
+    """What `work(first, last)` returns for each span."""
+    pieces, results = spans(count, max(size, 1)), []
+    for result in in_parallel(lambda span: work(*span), pieces):
+        results.append(result)
+        progress(step, len(results) / len(pieces))
+    return results
+
+
 class _Abandoned(BaseException):
     """Nobody waits for the call any more."""
 

@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.measure import LARGEST, Measure, Measuring, Role
-from rolap.mining.dense import IS_NULL, NUMBER, Dense
-from rolap.mining.features import Encoded, Feature, shuffle
+from rolap.mining.features import Encoded, shuffle
 from rolap.mining.tables import Added
 from rolap.mining.threads import in_parallel
 
 NOISE = -1
 PLACEMENT = "rolap.mining.clustering.placement"
 """The learner of a clusterer whose models put a new row with its nearest anchor."""
+
+_FEW_ROWS = 50_000  # for which threads are not worth starting
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Cloud:
             largest = max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0))
             return largest, bool(np.isnan(column.min(initial=0)))
 
-        largest, gaps = zip(*in_parallel(fill, range(len(measure.axes))), strict=True)
+        each = in_parallel if len(data) > _FEW_ROWS else map
+        largest, gaps = zip(*each(fill, range(len(measure.axes))), strict=True)
         if max(largest) > LARGEST or 0 < max(largest) < 1 / LARGEST:
             name, how = measure.encoder.names[np.argmax(largest)], "large" if max(largest) > 1 else "small"
             raise MiningError(f"{name} holds numbers too {how} to measure distances with. Rescale it.")
@@ -152,34 +154,6 @@ def numbering(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
 def labels_in_order(numbers: np.ndarray) -> np.ndarray:
     """The label of cluster 0, of cluster 1, and so on."""
     return np.argsort(numbers)[np.count_nonzero(numbers == NOISE) :]
-
-
-def fit_vectors(measure: Measure, points: np.ndarray) -> Dense:
-    """For algorithms that need coordinates with no gaps: NULL is the mean, and a category a set of indicators."""
-    columns = _encoded(measure, points)
-    features = [
-        feature if column.dtype == np.int32 else Feature(feature.name, "number")
-        for feature, column in zip(measure.encoder.features, columns, strict=True)
-    ]
-    dense = Dense.fit(features, columns)
-    kept = dense.codes != IS_NULL
-    return Dense(dense.sources[kept], dense.codes[kept], dense.centres[kept], np.ones(np.count_nonzero(kept)))
-
-
-def vectors(measure: Measure, dense: Dense, points: np.ndarray) -> np.ndarray:
-    """Centred on the means. A mismatch adds the column's weight to the squared distance."""
-    matrix = dense.matrix(_encoded(measure, points))
-    for at, (source, code) in enumerate(zip(dense.sources, dense.codes, strict=True)):
-        if (axis := measure.axes[source]).role >= Role.NOMINAL:
-            matrix[:, at] *= np.sqrt(axis.weight if code == NUMBER else axis.weight / 2)
-    return matrix
-
-
-def _encoded(measure: Measure, points: np.ndarray) -> Encoded:
-    return [
-        axis.values(feature, column) if axis.role == Role.NOMINAL else column
-        for axis, feature, column in zip(measure.axes, measure.encoder.features, points.T, strict=True)
-    ]
 
 
 def _diameter(measure: Measure, points: np.ndarray) -> float:

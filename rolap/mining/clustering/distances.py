@@ -1,17 +1,15 @@
 """Distances between points under a measure, on all cores. Callers see to it that the result fits in memory."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from rolap.mining.clustering.distance_kernels import RUN, find_nearest, measure_rows
 from rolap.mining.clustering.distinct import places_among
 from rolap.mining.clustering.measure import Measure
-from rolap.mining.threads import in_parallel, spans
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress, silent
 
 _PIECE = 4_000_000  # coordinates compared in one call of a kernel
+_STEP = "Measuring distances"
 
 
 def pairwise(measure: Measure, points: np.ndarray, others: np.ndarray, progress: Progress = silent) -> np.ndarray:
@@ -22,7 +20,7 @@ def pairwise(measure: Measure, points: np.ndarray, others: np.ndarray, progress:
     def fill(first: int, last: int) -> None:
         measure_rows(ones, rest, first, last, False, *arguments, out[first:last].reshape(-1))
 
-    in_pieces(fill, len(points), _rows_at_once(others), progress)
+    in_pieces(fill, len(points), _rows_at_once(others), progress, _STEP)
     return out
 
 
@@ -34,7 +32,7 @@ def condensed(measure: Measure, points: np.ndarray, progress: Progress = silent)
     def fill(first: int, last: int) -> None:
         measure_rows(ones, ones, first, last, True, *arguments, out[first * (2 * count - first - 1) // 2 :])
 
-    in_pieces(fill, count, _rows_at_once(points), progress)
+    in_pieces(fill, count, _rows_at_once(points), progress, _STEP)
     return out
 
 
@@ -51,7 +49,7 @@ def nearest(
     def fill(first: int, last: int) -> None:
         find_nearest(ones, targets, first, last, *rule_and_axes(measure, points[first:last], centres), found, least)
 
-    in_pieces(fill, len(points), max(_PIECE // max(centres.size, 1), RUN), progress)
+    in_pieces(fill, len(points), max(_PIECE // max(centres.size, 1), RUN), progress, _STEP)
     if has_gaps(centres) or has_gaps(points):
         tied = np.flatnonzero(least == 0)
         equals = places_among(ones[:, tied], targets)
@@ -73,17 +71,6 @@ def has_gaps(points: np.ndarray) -> bool:
 def transposed(points: np.ndarray) -> np.ndarray:
     """Costs nothing for points in Fortran order, as a cloud's are."""
     return np.ascontiguousarray(points.T, np.float64)
-
-
-def in_pieces(
-    work: Callable[[int, int], Any], count: int, size: int, progress: Progress, step: str = "Measuring distances"
-) -> list[Any]:
-    """What `work(first, last)` returns for each span of rows."""
-    pieces, results = spans(count, max(size, 1)), []
-    for result in in_parallel(lambda span: work(*span), pieces):
-        results.append(result)
-        progress(step, len(results) / len(pieces))
-    return results
 
 
 def _rows_at_once(others: np.ndarray) -> int:

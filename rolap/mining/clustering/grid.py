@@ -8,7 +8,6 @@ import numpy as np
 from rolap.mining.clustering.cloud import NOISE, Cloud, Clustered
 from rolap.mining.clustering.distinct import connected, places_among, ranked
 from rolap.mining.clustering.measure import Measure
-from rolap.mining.clustering.placement import placing
 from rolap.mining.model import Model, Predictor
 from rolap.progress import Progress
 
@@ -71,6 +70,8 @@ def grid_clusters(cloud: Cloud, intervals: Mapping[str, int], min_rows: int | No
 
 def predictor(model: Model) -> Predictor:
     """A row joins the cluster of its cell, if that was dense."""
+    from rolap.mining.clustering.placement import placing  # which loads Numba
+
     grid, labels = Grid(model.state["grid"]), np.append(model.state["labels"], NOISE)
 
     def scores(_: Measure, points: np.ndarray) -> np.ndarray:

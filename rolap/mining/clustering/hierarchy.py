@@ -40,10 +40,7 @@ class Hierarchy:
 
     def under(self, is_chosen: np.ndarray) -> np.ndarray:
         """For each node, the nearest chosen one at or above it, or else its root."""
-        above = np.where(is_chosen | (self.parents == ROOT), np.arange(len(self.parents)), self.parents)
-        while ((higher := above[above]) != above).any():
-            above = higher
-        return above
+        return tops_of(np.where(is_chosen | (self.parents == ROOT), np.arange(len(self.parents)), self.parents))
 
     @cached_property
     def _ceilings(self) -> np.ndarray:
@@ -87,3 +84,10 @@ class Hierarchy:
                 inner[parent] = combine(inner[parent], inner[node])
         values[self.leaves :] = inner
         return values
+
+
+def tops_of(above: np.ndarray) -> np.ndarray:
+    """Where each chain of places ends: at one that is above itself."""
+    while ((higher := above[above]) != above).any():
+        above = higher
+    return above

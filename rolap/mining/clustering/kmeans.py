@@ -11,10 +11,11 @@ import numpy as np
 
 from rolap.mining.clustering.cloud import Cloud
 from rolap.mining.clustering.distance_kernels import RUN, find_nearest
-from rolap.mining.clustering.distances import has_gaps, in_pieces, nearest, pairwise, rule_and_axes, transposed
+from rolap.mining.clustering.distances import has_gaps, nearest, pairwise, rule_and_axes, transposed
 from rolap.mining.clustering.means import Averager
 from rolap.mining.clustering.sampling import sample
 from rolap.mining.features import shuffle
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
 EXACT_ROWS = 100_000

@@ -14,11 +14,11 @@ import numpy as np
 from rolap.mining.clustering.centre_kernels import reprice_swaps
 from rolap.mining.clustering.cloud import Cloud
 from rolap.mining.clustering.distance_kernels import RUN
-from rolap.mining.clustering.distances import in_pieces, nearest, pairwise, rule_and_axes, transposed
+from rolap.mining.clustering.distances import nearest, pairwise, rule_and_axes, transposed
 from rolap.mining.clustering.means import total
 from rolap.mining.clustering.sampling import sample
 from rolap.mining.features import shuffle
-from rolap.mining.threads import spans
+from rolap.mining.threads import in_pieces, spans
 from rolap.progress import Progress, silent
 
 _PIECE = 4_000_000  # pairs measured at once

@@ -11,10 +11,10 @@ from itertools import count
 import numpy as np
 
 from rolap.mining.clustering import hierarchy_kernels as kernels
-from rolap.mining.clustering.distances import condensed, in_pieces, rule_and_axes, transposed
+from rolap.mining.clustering.distances import condensed, rule_and_axes, transposed
 from rolap.mining.clustering.hierarchy import ROOT, Hierarchy
 from rolap.mining.clustering.measure import Measure
-from rolap.mining.threads import spans
+from rolap.mining.threads import in_pieces, spans
 from rolap.progress import Progress
 
 _STEPS = 10_000_000  # in one call of a kernel
@@ -32,6 +32,7 @@ def agglomerate(measure: Measure, points: np.ndarray, sizes: np.ndarray, linkage
             leaves,
             piece,
             lambda step, _: progress(step, 1 / 3),
+            "Squaring distances",
         )
     live, nearest, bounds = np.arange(leaves), np.zeros(leaves, np.int64), np.zeros(leaves)
     merges, merged_sizes = np.empty((leaves - 1, 3)), sizes.astype(np.float64)
@@ -74,7 +75,7 @@ def divide(
             def survey(first: int, last: int) -> None:
                 kernels.survey(own, own_sizes, stale[first:last], *arguments, *found)
 
-            in_pieces(survey, len(stale), _STEPS // own.size, tell)
+            in_pieces(survey, len(stale), _STEPS // own.size, tell, "")
             sums[members], reach[members], farthest[members[stale]] = found[0], found[1], members[found[2][stale]]
             heapq.heappush(waiting, _Cluster((-found[1].max(), next(ages)), parent, members))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.centre_kernels import move_points
-from rolap.mining.clustering.distances import in_pieces, transposed
+from rolap.mining.clustering.distances import transposed
 from rolap.mining.clustering.measure import Measure, Role
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
 _PIECE = 1 << 16

@@ -1,52 +1,74 @@
-"""One step of hill climbing on a Gaussian kernel density, with the bandwidth for the unit of length."""
+"""Hill climbing on a Gaussian kernel density, with the bandwidth for the unit of length."""
 
 from typing import Any
 
 import numpy as np
 
-from rolap.ptree.bits import kernel, reads, writes
+from rolap.mining.clustering.boxes import BLOCK, CORNERS, next_block
+from rolap.ptree.bits import inlined, kernel, reads, writes
 
 REACH = 4.0
 """Cells farther away than this add nothing."""
-BLOCK = 32
+SETTLED = 1e-3
+"""A climber stops after a step as short as this."""
 
 _MATRIX = reads("float64", 2)
 
 
-@kernel(_MATRIX, reads("float64"), _MATRIX, _MATRIX, writes("float64", 2), writes("float64"))
-def shift_to_means(cells: Any, sizes: Any, lows: Any, highs: Any, climbers: Any, densities: Any) -> None:
-    """Note the density at each climber, and move it to the mean of the cells, weighted by the kernel.
+@inlined
+def _bell(square: float) -> float:
+    """exp(-square / 2) within reach, to five digits. Unlike the library's, vector units can compute it."""
+    x = min(square, REACH**2) / -32
+    root = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))))))
+    return root**16 if square < REACH**2 else 0.0
 
-    `cells` is transposed. `lows` and `highs` are a binary tree of boxes, with its root at 1 and blocks for its leaves.
-    """
-    first_block, squares, moved = len(lows) // 2, np.empty(BLOCK), np.empty(len(cells))
-    for one in range(len(climbers)):
-        at, box, total = climbers[one], 1, 0.0
-        moved[:] = 0
-        while box:
-            outside = 0.0
-            for axis in range(len(at)):
-                outside += max(lows[box, axis] - at[axis], at[axis] - highs[box, axis], 0.0) ** 2
-            if outside < REACH**2 and box < first_block:
-                box *= 2
-                continue
-            if outside < REACH**2:
-                start = (box - first_block) * BLOCK
-                count = min(BLOCK, len(sizes) - start)
-                squares[:] = 0
-                for axis in range(len(at)):
-                    x, ys = at[axis], cells[axis, start : start + count]
-                    for cell in range(count):
-                        squares[cell] += (ys[cell] - x) ** 2
-                for cell in range(count):
-                    if squares[cell] < REACH**2:
-                        weight = sizes[start + cell] * np.exp(-0.5 * squares[cell])
-                        total += weight
-                        for axis in range(len(at)):
-                            moved[axis] += weight * (cells[axis, start + cell] - at[axis])
-            while box & 1:  # up from a second child, and on to the next box
-                box >>= 1
-            box += box > 0
-        densities[one] = total
-        for axis in range(len(at) if total > 0 else 0):
-            at[axis] += moved[axis] / total
+
+@kernel(_MATRIX, reads("float64"), "int64", _MATRIX, "int64", writes("float64"), writes("float64", 2), allocates=False)
+def _add_block(cells: Any, sizes: Any, start: int, climbers: Any, one: int, weights: Any, sums: Any) -> None:
+    """Add to the last row of `sums` the cells' weights, and to the others their weighted offsets from a climber."""
+    own = sizes[start : start + BLOCK]
+    weights[:] = 0
+    for axis in range(len(cells)):
+        x, ys = climbers[axis, one], cells[axis, start : start + BLOCK]
+        for cell in range(len(own)):
+            weights[cell] += (ys[cell] - x) ** 2
+    for cell in range(len(own)):
+        weights[cell] = own[cell] * _bell(weights[cell])
+        sums[len(cells), cell] += weights[cell]
+    for axis in range(len(cells)):
+        x, ys = climbers[axis, one], cells[axis, start : start + BLOCK]
+        for cell in range(len(own)):
+            sums[axis, cell] += weights[cell] * (ys[cell] - x)
+
+
+@kernel(
+    _MATRIX,
+    reads("float64"),
+    CORNERS,
+    CORNERS,
+    writes("float64", 2),
+    writes("float64"),
+    writes("boolean"),
+    reads("int64"),
+    "int64",
+)
+def shift_to_means(
+    cells: Any, sizes: Any, lows: Any, highs: Any, climbers: Any, densities: Any, is_moving: Any, ones: Any, steps: int
+) -> None:
+    """Move some climbers, so many times, to the mean of the cells weighted by the kernel. Both are transposed."""
+    weights, sums = np.empty(BLOCK), np.empty((len(cells) + 1, BLOCK))  # a sum for each place in a block
+    for one in ones:
+        for _ in range(steps):
+            sums[:] = 0
+            start = next_block(lows, highs, climbers, one, REACH, -1)
+            while start >= 0:
+                _add_block(cells, sizes, start, climbers, one, weights, sums)
+                start = next_block(lows, highs, climbers, one, REACH, start)
+            total, length = sums[-1].sum(), 0.0
+            for axis in range(len(cells) if total > 0 else 0):
+                move = sums[axis].sum() / total
+                climbers[axis, one] += move
+                length += move * move
+            densities[one], is_moving[one] = total, length > SETTLED**2
+            if not is_moving[one]:
+                break

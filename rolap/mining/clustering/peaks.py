@@ -7,18 +7,20 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rolap.errors import MiningError
-from rolap.mining.clustering.distances import in_pieces, transposed
+from rolap.mining.clustering.boxes import BLOCK, Boxes
+from rolap.mining.clustering.distances import transposed
 from rolap.mining.clustering.distinct import connected, ranked
 from rolap.mining.clustering.hierarchy import ROOT, Hierarchy
 from rolap.mining.clustering.measure import LARGEST
-from rolap.mining.clustering.peak_kernels import BLOCK, shift_to_means
+from rolap.mining.clustering.peak_kernels import shift_to_means
 from rolap.mining.clustering.scales import LEAST_SHARE, count_large, lasting, steady_runs
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
-_CELL = 0.5  # these three in bandwidths
+_CELL = 0.5  # these two in bandwidths
 _SAME_PEAK = 0.5
-_SETTLED = 1e-3
 _MOST_STEPS = 500
+_PAIRS_BETWEEN_MEETINGS = 600_000  # of a climber and a cell: fewer take less time than it does to see who has met
 _TRIAL_ROWS = 1000
 _RUNG = 2 ** (1 / 8)
 
@@ -119,15 +121,13 @@ def _affordable_cells(rows: np.ndarray, bandwidth: float) -> Masses:
 
 def _climb(cells: Masses, starts: Masses, bandwidth: float, progress: Progress) -> tuple[Masses, np.ndarray]:
     """The peaks that the starts lead to, and each one's peak. Climbers that meet in a cell go on as one."""
-    terrain = _terrain(cells, bandwidth)
-    climbers, goes_to = np.ascontiguousarray(starts.points / bandwidth), np.arange(len(starts))
-    densities, is_moving = np.zeros(len(starts)), np.ones(len(starts), bool)
-    for _ in range(_MOST_STEPS):
-        if not len(moving := np.flatnonzero(is_moving)):
-            break
-        moved, densities[moving] = _step(terrain, climbers[moving], progress)
-        is_moving[moving] = np.linalg.norm(moved - climbers[moving], axis=1) > _SETTLED
-        climbers[moving] = moved
+    boxes = Boxes.around(cells.points / bandwidth)
+    terrain = transposed(cells.points[boxes.order] / bandwidth), cells.sizes[boxes.order], boxes.lows, boxes.highs
+    climbers, goes_to = starts.points / bandwidth, np.arange(len(starts))
+    densities, is_moving, done = np.zeros(len(starts)), np.ones(len(starts), bool), 0
+    while done < _MOST_STEPS and is_moving.any():
+        steps = min(max(_PAIRS_BETWEEN_MEETINGS // (int(is_moving.sum()) * len(cells)), 1), _MOST_STEPS - done)
+        climbers, done = _moved(terrain, climbers, densities, is_moving, steps, progress), done + steps
         if len(climbers) > BLOCK:
             met, _ = ranked(_cell_numbers(climbers, _CELL))
             kept = _greatest(densities, met)
@@ -137,27 +137,22 @@ def _climb(cells: Masses, starts: Masses, bandwidth: float, progress: Progress) 
     return peaks, met[goes_to]
 
 
-def _step(terrain: tuple[np.ndarray, ...], climbers: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    densities = np.empty(len(climbers))
+def _moved(
+    terrain: tuple[np.ndarray, ...],
+    climbers: np.ndarray,
+    densities: np.ndarray,
+    is_moving: np.ndarray,
+    steps: int,
+    progress: Progress,
+) -> np.ndarray:
+    """Where the climbers are after so many steps. It notes their densities, and which still move."""
+    places, moving = transposed(climbers), np.flatnonzero(is_moving)
 
     def shift(first: int, last: int) -> None:
-        shift_to_means(*terrain, climbers[first:last], densities[first:last])
+        shift_to_means(*terrain, places, densities, is_moving, moving[first:last], steps)
 
-    in_pieces(shift, len(climbers), max(10_000_000 // terrain[0].size, 256), progress, "Climbing to the peaks")
-    return climbers, densities
-
-
-def _terrain(cells: Masses, bandwidth: float) -> tuple[np.ndarray, ...]:
-    """The cells as the kernel takes them: in a k-d tree's order, so that a block's box is small."""
-    order = KDTree(cells.points).indices
-    points, starts = cells.points[order] / bandwidth, np.arange(0, len(cells), BLOCK)
-    level = 1 << (len(starts) - 1).bit_length()
-    lows, highs = (np.full((2 * level, points.shape[1]), nowhere) for nowhere in (np.inf, -np.inf))
-    for corners, extreme in ((lows, np.minimum), (highs, np.maximum)):
-        corners[level : level + len(starts)] = extreme.reduceat(points, starts)
-        for size in (level >> up for up in range(1, level.bit_length())):
-            corners[size : 2 * size] = extreme(corners[2 * size : 4 * size : 2], corners[2 * size + 1 : 4 * size : 2])
-    return transposed(points), cells.sizes[order], lows, highs
+    in_pieces(shift, len(moving), max(10_000_000 // terrain[0].size, 256), progress, "Climbing to the peaks")
+    return places.T
 
 
 def _cell_numbers(points: np.ndarray, side: float) -> Iterator[np.ndarray]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rolap.mining.clustering.distances import in_pieces
 from rolap.mining.features import row_hashes
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
 _PIECE = 1 << 15

@@ -5,8 +5,9 @@ import numpy as np
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Cloud
 from rolap.mining.clustering.distance_kernels import measure_rows
-from rolap.mining.clustering.distances import in_pieces, rule_and_axes, transposed
+from rolap.mining.clustering.distances import rule_and_axes, transposed
 from rolap.mining.features import row_hashes
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
 MOST_PAIRS = 100_000**2
@@ -44,5 +45,5 @@ def silhouettes(
         wider = np.maximum(within, between)
         np.divide(between - within, wider, out=scores[first:last], where=(size > 1) & (wider > 0))
 
-    in_pieces(score, len(cloud), _PIECE // members.shape[1], progress)
+    in_pieces(score, len(cloud), _PIECE // members.shape[1], progress, "Measuring distances")
     return scores, neighbours

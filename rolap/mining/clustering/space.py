@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rolap.mining.clustering.cloud import Cloud, Clustered, fit_vectors, vectors
-from rolap.mining.clustering.distances import in_pieces
+from rolap.mining.clustering.cloud import Cloud, Clustered
 from rolap.mining.clustering.measure import LARGEST, Axis, Measure, Role
 from rolap.mining.clustering.placement import placing, searcher
 from rolap.mining.clustering.sampling import sample
-from rolap.mining.dense import Dense
-from rolap.mining.features import shuffle
+from rolap.mining.dense import IS_NULL, NUMBER, Dense
+from rolap.mining.features import Encoded, Feature, shuffle
 from rolap.mining.model import Model, Predictor
+from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 
 MOST_LEARNED = 1_000_000
@@ -34,7 +34,7 @@ class Space:
             points = cloud.take(random.permutation(shuffle(list(cloud.points.T)))).points
         else:
             points = cloud.take(sample(cloud.points, MOST_LEARNED, random, progress)).points
-        dense = fit_vectors(cloud.measure, points)
+        dense = _fit_vectors(cloud.measure, points)
         return Space(cloud, dense, vectors(cloud.measure, dense, points[: _MOST_NUMBERS // max(len(dense.codes), 1)]))
 
     def place(self, label: Callable[[np.ndarray], np.ndarray], progress: Progress) -> np.ndarray:
@@ -78,3 +78,31 @@ def euclidean(measure: Measure, dense: Dense) -> Measure:
 def bounded(new: np.ndarray) -> np.ndarray:
     """New rows may hold numbers whose squares would overflow."""
     return np.asarray(new.clip(-LARGEST, LARGEST))
+
+
+def _fit_vectors(measure: Measure, points: np.ndarray) -> Dense:
+    """For algorithms that need coordinates with no gaps: NULL is the mean, and a category a set of indicators."""
+    columns = _encoded(measure, points)
+    features = [
+        feature if column.dtype == np.int32 else Feature(feature.name, "number")
+        for feature, column in zip(measure.encoder.features, columns, strict=True)
+    ]
+    dense = Dense.fit(features, columns)
+    kept = dense.codes != IS_NULL
+    return Dense(dense.sources[kept], dense.codes[kept], dense.centres[kept], np.ones(np.count_nonzero(kept)))
+
+
+def vectors(measure: Measure, dense: Dense, points: np.ndarray) -> np.ndarray:
+    """Centred on the means. A mismatch adds the column's weight to the squared distance."""
+    matrix = dense.matrix(_encoded(measure, points))
+    for at, (source, code) in enumerate(zip(dense.sources, dense.codes, strict=True)):
+        if (axis := measure.axes[source]).role >= Role.NOMINAL:
+            matrix[:, at] *= np.sqrt(axis.weight if code == NUMBER else axis.weight / 2)
+    return matrix
+
+
+def _encoded(measure: Measure, points: np.ndarray) -> Encoded:
+    return [
+        axis.values(feature, column) if axis.role == Role.NOMINAL else column
+        for axis, feature, column in zip(measure.axes, measure.encoder.features, points.T, strict=True)
+    ]

@@ -1,15 +1,14 @@
-"""BIRCH: scikit-learn sums the rows up in small subclusters, and Ward's linkage merges those, each by its size."""
+"""BIRCH: the rows are summed up in small subclusters, and Ward's linkage merges those, each by its size."""
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.cluster import Birch
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
 from rolap.mining.clustering.distinct import ranked
 from rolap.mining.clustering.linking import agglomerate
 from rolap.mining.clustering.space import Space, euclidean
-from rolap.mining.threads import spans
+from rolap.mining.clustering.subcluster_kernels import FIRST_CHILD, insert
 from rolap.progress import Progress
 
 MOST_SUBCLUSTERS = 20_000
@@ -18,24 +17,34 @@ _TRIAL_ROWS = 100_000
 
 
 def birch(space: Space, k: int | None, threshold: float | None, branching_factor: int, progress: Progress) -> Clustered:
-    rows = space.learned
-    radius = threshold or _usual_threshold(rows, k or 1)
-    tree = Birch(threshold=radius, branching_factor=branching_factor, n_clusters=None, compute_labels=False)
-    for first, last in spans(len(rows), _PIECE):
-        progress("Summing rows up", first / len(rows))
-        if len(tree.partial_fit(np.ascontiguousarray(rows[first:last])).subcluster_centers_) > MOST_SUBCLUSTERS:
-            raise MiningError(
-                f"A threshold of {radius:g} makes over {MOST_SUBCLUSTERS:,} subclusters, the limit. Give a larger one."
-            )
-    nearest = space.nearest(tree.subcluster_centers_, progress)
+    made = subclusters(space.learned, threshold or _usual_threshold(space.learned, k or 1), branching_factor, progress)
+    nearest = space.nearest(made, progress)
     sizes = np.bincount(nearest).astype(np.float64)
-    centres = tree.subcluster_centers_[np.flatnonzero(sizes)]
+    centres = made[np.flatnonzero(sizes)]
     if threshold and k and k > len(centres):
         raise MiningError(f"A threshold of {threshold:g} makes fewer subclusters than k: {len(centres):,}. Lower it.")
     merged = agglomerate(euclidean(space.cloud.measure, space.dense), centres, sizes[sizes > 0], "ward", progress)
     tops = merged.cut(k and min(k, len(centres)))
     labels = np.unique(tops, return_inverse=True)[1]
     return space.clustered(labels[np.cumsum(sizes > 0) - 1][nearest], prototypes=centres, labels=labels)
+
+
+def subclusters(rows: np.ndarray, threshold: float, branching_factor: int, progress: Progress) -> np.ndarray:
+    """Their centres."""
+    tree, used, done = [np.zeros((1024, 3), np.int64), np.zeros((1024, 2)), np.zeros((1024, rows.shape[1]))], 1, 0
+    while done < len(rows):
+        progress("Summing rows up", done / len(rows))
+        piece = np.ascontiguousarray(rows[done : done + _PIECE])
+        used, inserted = insert(piece, threshold, branching_factor, *tree, used)
+        if inserted < len(piece):
+            tree = [np.concatenate([part, np.zeros_like(part)]) for part in tree]
+        is_subcluster, done = tree[0][:used, FIRST_CHILD] == 0, done + inserted
+        if is_subcluster.sum() > MOST_SUBCLUSTERS:
+            raise MiningError(
+                f"A threshold of {threshold:g} makes over {MOST_SUBCLUSTERS:,} subclusters, the limit."
+                " Give a larger one."
+            )
+    return np.asarray(tree[2][:used][is_subcluster])
 
 
 def _usual_threshold(rows: np.ndarray, k: int) -> float:

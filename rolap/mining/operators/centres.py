@@ -118,7 +118,7 @@ def cluster_model(data: pa.Table, *, algorithm: str = "kmeans", progress: Progre
     cluster of a new row as its `prediction`, measuring with the units, ranges and ranks of the rows clustered here.
     A model may have 1,000 clusters at most.
     """
-    from rolap.mining.clustering.placement import model_of
+    from rolap.mining.clustering.models import model_of
 
     known = _clusterers()
     if not (clusterer := known.get(fold(algorithm))):

@@ -89,12 +89,12 @@ def dbscan(
     A row is crowded if `min_points` rows, itself included, are within `eps` of it, and those rows are in its cluster.
     By default `min_points` is up to 20, by the number of rows, and `eps` is a radius at which the number of clusters is
     steady. The limit is 2,000,000 distinct rows; 200,000 with over five features; 10,000 with categories, NULLs,
-    Gower's measure or `p` above 3; and 200 million pairs of neighbours.
+    Gower's measure or `p` above 3; and 10 billion pairs of neighbours.
     """
-    from rolap.mining.clustering import neighbourhoods
+    from rolap.mining.clustering.dbscan import dbscan
 
     cloud = Cloud.of(data, measuring)
-    return neighbourhoods.dbscan(cloud, eps, min_points, progress) if len(cloud) else cloud.unclustered()
+    return dbscan(cloud, eps, min_points, progress) if len(cloud) else cloud.unclustered()
 
 
 @operator(learner=PLACEMENT)
@@ -116,15 +116,14 @@ def optics(
     holds `min_points` rows, by default up to 20. A cluster is a valley in the lengths of the steps, whose sides are at
     least `xi` steep, and which holds `min_share` of the rows. With `eps`, the valleys are cut at that level instead.
     `details := true` adds each row's `position` in the walk and its `reachability`, the length of its step. The limit
-    is 50,000 rows, or 10,000 where that is the limit of `dbscan`.
+    is 50,000 rows.
     """
-    from rolap.mining.clustering import neighbourhoods
+    from rolap.mining.clustering.optics import Walk
 
     if eps and max_eps and eps > max_eps:
         raise MiningError(f"eps must be at most max_eps, which is {max_eps:g}.")
-    cut = {"cluster_method": "dbscan", "eps": eps} if eps else {"xi": xi, "min_cluster_size": min_share}
-    cloud = Cloud.of(data, measuring)
-    return neighbourhoods.optics(cloud, min_points, details, progress, max_eps=max_eps or math.inf, **cut)
+    walk = Walk.of(Cloud.of(data, measuring), min_points, max_eps or math.inf, progress)
+    return walk.clustered(walk.below(eps) if eps else walk.steep_valleys(xi, min_share), details)
 
 
 @operator(learner=_PROTOTYPES)
@@ -177,8 +176,8 @@ def gaussian_mixture(
     if not len(cloud := averaged_cloud(data, measuring, "gaussian_mixture")):
         return cloud.unclustered()
     cloud.check_k(k or 1)
-    options = {"n_init": restarts, "max_iter": max_iterations, "random_state": seed}
-    return mixtures.gaussian_mixture(Space.of(cloud, seed, progress), k, covariance, progress, **options)
+    space = Space.of(cloud, seed, progress)
+    return mixtures.gaussian_mixture(space, k, covariance, restarts, max_iterations, seed, progress)
 
 
 def averaged_cloud(data: pa.Table, measuring: Measuring, method: str) -> Cloud:

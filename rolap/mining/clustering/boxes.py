@@ -1,0 +1,61 @@
+"""Points in small blocks, under a binary tree of boxes, so that a kernel can pass over those that are out of reach."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from rolap.ptree.bits import inlined, kernel, reads
+
+BLOCK = 32
+CORNERS = reads("float64", 2)
+
+
+class Boxes(NamedTuple):
+    """The root is box 1, the halves of box b are 2b and 2b + 1, and the later half of all boxes are the blocks."""
+
+    order: np.ndarray  # of the points: a k-d tree's, so that a block's box is small
+    lows: np.ndarray
+    highs: np.ndarray
+
+    @staticmethod
+    def around(points: np.ndarray) -> "Boxes":
+        """With no axes, every block is within reach."""
+        order = KDTree(points, BLOCK // 2, compact_nodes=False).indices if points.size else np.arange(len(points))
+        points, starts = points[order], np.arange(0, len(points), BLOCK)
+        level = 1 << (len(starts) - 1).bit_length()
+        lows, highs = (np.full((2 * level, points.shape[1]), nowhere) for nowhere in (np.inf, -np.inf))
+        for corners, extreme in ((lows, np.minimum), (highs, np.maximum)):
+            corners[level : level + len(starts)] = extreme.reduceat(points, starts)
+            for size in (level >> up for up in range(1, level.bit_length())):
+                halves = corners[2 * size : 4 * size]
+                corners[size : 2 * size] = extreme(halves[::2], halves[1::2])
+        return Boxes(order, lows, highs)
+
+
+@inlined
+def _after(box: int) -> int:
+    while box & 1:  # up from a second half
+        box >>= 1
+    return box + (box > 0)
+
+
+@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", allocates=False)
+def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, start: int) -> int:
+    """The start of the next block within a straight `reach` of a point, after the one at `start`.
+
+    -1 stands for both before the first and past the last. The points are transposed.
+    """
+    blocks = len(lows) // 2
+    box = 1 if start < 0 else _after(blocks + start // BLOCK)
+    while box:
+        outside = 0.0
+        for axis in range(lows.shape[1]):
+            outside += max(lows[box, axis] - points[axis, one], points[axis, one] - highs[box, axis], 0.0) ** 2
+        if outside > reach * reach:
+            box = _after(box)
+        elif box < blocks:
+            box *= 2
+        else:
+            break
+    return (box - blocks) * BLOCK if box else -1

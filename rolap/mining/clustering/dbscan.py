@@ -1,0 +1,85 @@
+"""Ester and others' DBSCAN. The clusters are scikit-learn's, but it keeps no lists of neighbours."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from rolap.errors import MiningError
+from rolap.mining.clustering import neighbourhood_kernels as kernels
+from rolap.mining.clustering.boxes import Boxes
+from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud, Clustered
+from rolap.mining.clustering.distances import rule_and_axes, transposed
+from rolap.mining.clustering.distinct import Distinct
+from rolap.mining.clustering.hierarchy import tops_of
+from rolap.mining.clustering.radii import usual_eps, usual_min_points
+from rolap.mining.threads import in_pieces, spans
+from rolap.progress import Progress
+
+MOST_PAIRS = 10_000_000_000
+MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 2_000_000, 5
+
+_NARROW_PIECE = 4096  # points in one call of a kernel
+_WIDE_PIECE = 200_000_000  # coordinates compared in one, since on many axes few boxes are out of reach
+_INSTEAD = "Use density_clusters or grid_clusters, or cluster_model on a sample and then predict."
+
+
+def dbscan(cloud: Cloud, eps: float | None, min_points: int | None, progress: Progress) -> Clustered:
+    if not cloud.is_plain:
+        distinct = Distinct.of(
+            cloud, MOST_MIXED, "With categories, NULLs, Gower's measure or p above 3, dbscan", _INSTEAD
+        )
+    elif cloud.points.shape[1] > FEW_AXES:
+        distinct = Distinct.of(cloud, MOST_WIDE, f"With over {FEW_AXES} features, dbscan", _INSTEAD)
+    else:
+        distinct = Distinct.of(cloud, MOST_NARROW, "dbscan", _INSTEAD)
+    min_points = min_points or usual_min_points(len(cloud))
+    eps = eps or usual_eps(cloud, distinct, min_points, progress)
+    if len(distinct) ** 2 > MOST_PAIRS:
+        _check_pairs(distinct.points, eps, cloud.measure.order)
+    labels, is_core = _labels(cloud, distinct, eps, min_points, progress)
+    return cloud.clustered(labels[distinct.of_point], anchors=Anchors(distinct.points[is_core], labels[is_core], eps))
+
+
+def _labels(
+    cloud: Cloud, distinct: Distinct, eps: float, min_points: int, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct point's label, and whether it is a core. On two borders, the cluster with the least core wins."""
+    count, axes = distinct.points.shape
+    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0])
+    points, sizes = transposed(distinct.points).take(order, axis=1), distinct.sizes[order]
+    reach = eps * axes ** max(1 / 2 - 1 / cloud.measure.order, 0) * (1 + 1e-9)
+    search = (points, *corners, *rule_and_axes(cloud.measure, points.T), eps, reach)
+    piece = _NARROW_PIECE if axes <= FEW_AXES else max(_WIDE_PIECE // points.size, 16)
+
+    def for_each(ones: np.ndarray, kernel: Callable[..., None], out: np.ndarray, step: str) -> np.ndarray:
+        in_pieces(lambda first, last: kernel(ones[first:last], out), len(ones), piece, progress, step)
+        return out
+
+    counting = partial(kernels.count_neighbours, *search, sizes, min_points)
+    rows_near = for_each(np.arange(count), counting, np.empty(count), "Finding neighbours")
+    is_core = rows_near >= min_points
+    cores, parents = np.flatnonzero(is_core), np.arange(count)
+    for first, last in spans(len(cores), piece):
+        progress("Linking neighbours", first / len(cores))
+        kernels.link_cores(*search, is_core, cores[first:last], parents)
+
+    roots, least = tops_of(parents), np.full(count, count)  # a cluster goes by its least core, and noise by `count`
+    np.minimum.at(least, roots[cores], order[cores])
+    borders, names = np.flatnonzero(~is_core & (rows_near > sizes)), least[roots]
+    names = for_each(borders, partial(kernels.least_nearby, *search, names), names.copy(), "Finding borders")
+    labels = np.where(names < count, np.unique(names, return_inverse=True)[1], NOISE)
+    places = np.argsort(order)
+    return labels[places], is_core[places]
+
+
+def _check_pairs(points: np.ndarray, eps: float, order: float) -> None:
+    random = np.random.default_rng(0)
+    ones, others = (points[random.integers(len(points), size=size)] for size in (500, len(points) // 50))
+    pairs = KDTree(ones).count_neighbors(KDTree(others), eps, p=order) / len(ones) / len(others) * len(points) ** 2
+    if pairs > MOST_PAIRS:
+        raise MiningError(
+            f"About {pairs / 1e9:,.0f} billion pairs of rows are within eps = {eps:g} of each other, and dbscan takes"
+            f" {MOST_PAIRS // 10**9} billion at most. Give a smaller eps. {_INSTEAD}"
+        )
