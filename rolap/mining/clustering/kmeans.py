@@ -22,7 +22,7 @@ EXACT_ROWS = 100_000
 """Up to this many points the rounds go on until none changes cluster, and above it until `TOLERANCE` of them do."""
 TOLERANCE = 0.002
 
-_SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 200
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_PER_CLUSTER = 2000, 20_000, 200
 _PIECE = 10_000_000  # coordinates compared in one call of a kernel
 
 
@@ -94,7 +94,7 @@ def _refilled(cloud: Cloud, centres: np.ndarray, before: np.ndarray, distances: 
 
 def _summary(cloud: Cloud, k: int, random: np.random.Generator, progress: Progress) -> tuple[Cloud, np.ndarray]:
     """Some of the points in an order of their own, and how many each stands for."""
-    size = max(_SAMPLE, _SAMPLE_PER_CLUSTER * k)
+    size = max(min(len(cloud) // 10, _MOST_SAMPLE), _LEAST_SAMPLE, _SAMPLE_PER_CLUSTER * k)
     if len(cloud) <= 2 * size:
         return cloud.shuffled(), np.ones(len(cloud))
     drawn = sample(cloud.points, size, random, progress)

@@ -108,7 +108,7 @@ class _Swaps:
         changed, candidates = np.flatnonzero((ranks != self._ranks).any(axis=1)), self.costs.shape[1]
         for start, stop in spans(len(changed), 1 << 15):
             work = partial(self._reprice, changed[start:stop], self._ranks, ranks, self.costs)
-            size = RUN * max(_PIECE // 4 // RUN // (stop - start), 1) if candidates > RUN else RUN // 4
+            size = max(_PIECE // 4 // (stop - start), RUN if candidates > RUN else RUN // 4)
             in_pieces(work, candidates, size, progress, step)
         self._ranks = ranks
 
