@@ -45,9 +45,9 @@ CREATE TABLE hierarchy AS FROM dendrogram(fewer_points);
 """
 _BASKETS = {"basket": "ticket", "item": "i_class", "min_support": 0.005}
 _SETS = {"feature": "price", "sets": {"low": [0, 0, 20, 60], "high": [40, 100, 300, 300]}}
+# An operator that is not listed gets the points, and no options.
 _CALLS: dict[str, tuple[list[str], dict]] = {
     **dict.fromkeys(["frequent_itemsets", "association_rules"], (["lines"], _BASKETS)),
-    **dict.fromkeys(["standardize", "discretize", "density_clusters", "grid_clusters"], (["points"], {})),
     **dict.fromkeys(["kmeans", "cluster_model", "gaussian_mixture"], (["points"], {"k": 8})),
     "birch": (["points"], {"k": 8, "threshold": 8}),
     **dict.fromkeys(["kmedoids", "agnes", "diana"], (["few_points"], {"k": 8})),
@@ -98,7 +98,7 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
     with rolap.connect(path) as db:
         db.sql(_TABLES.format(**{name: literal(str(data / f"{name}.parquet")) for name in ("store_sales", "item")}))
         for name in operators():
-            inputs, options = _CALLS[name]
+            inputs, options = _CALLS.get(name, (["points"], {}))
 
             def in_python(inputs: list[str] = inputs, name: str = name, options: dict = options) -> pa.Table:
                 result = getattr(db.mine, name)(*inputs, **options)

@@ -1,15 +1,16 @@
 '''The one list of table functions. SQL, Python and the reference page all read it.
 
-An operator is a function in `rolap.mining.operators`, and its signature says everything:
+An operator is a function in any module of `rolap.mining.operators`, and its signature says everything:
 
     @operator()
-    def kmeans(data: pa.Table, *, k: Count, columns: Selection, seed: Seed = SEED, progress: Progress) -> Added:
+    def outliers(data: pa.Table, *, feature: Column, deviations: Positive = 3) -> Added:
         """The first paragraph is its summary."""
 
-Positional parameters are input tables. The others are options, checked against their [types](options.py). The fields
-of a dataclass count as options each, so that operators can share them. `progress` is filled in by the caller, and
-raises if the user has stopped the work. `**options` takes all that are left, to pass on to another operator. It
-returns a `pa.Table`, `Added` or `Rowwise`; with `Rowwise`, its last input comes without rows.
+Positional parameters are input tables. The others are options, checked against their [types](options.py), and SQL must
+not reserve their names. The fields of a dataclass count as options each, so that operators can share them. `progress`
+is filled in by the caller, and raises if the user has stopped the work. `**options` takes all that are left, to pass on
+to another operator. It returns a `pa.Table`, or [`Added` or `Rowwise`](tables.py); with `Rowwise`, its last input comes
+without rows. A clusterer returns [`Clustered`](clustering/cloud.py), and names `PLACEMENT` as its learner.
 '''
 
 import inspect
