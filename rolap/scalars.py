@@ -1,8 +1,6 @@
 """rolap's scalar functions, as temporary macros that a connection gets once it has a use for them."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from rolap.catalog import Functions
@@ -39,10 +37,6 @@ class Scalars:
             self._settled = None
         if text.tokens[0].word in ("attach", "import") and not _is_mentioned_in.get(self._session.database):
             _is_mentioned_in.pop(self._session.database, None)
-
-    def provide_for_model(self, path: Path) -> None:
-        with suppress(OSError, ValueError):  # reading the model will say what is wrong
-            self.provide(path.read_text(errors="replace"))
 
     def provide(self, *texts: str, anyway: bool = False) -> None:
         """If one of these texts mentions one, or anything in the warehouse may."""

@@ -95,6 +95,10 @@ def rows(db, sql, params=None):
         ("CALL total(t, of := g)", 12),
         ("CREATE TABLE view AS FROM total(t, of := g); FROM view", 12),
         ("CREATE MACRO total(x) AS TABLE SELECT x; FROM total(3)", 3),
+        ("CREATE MACRO total(x) AS x + 1; SELECT total(total) FROM total(t, of := g)", 13),
+        ("CREATE MACRO numbered(x) AS x; FROM total(numbered(t), of := n)", 66),
+        ("CREATE MACRO total(x) AS x + 1; SELECT count(*) FROM range(total(2)) JOIN t ON (total(id) = range)", 2),
+        ("CREATE MACRO total(x) AS x + 1; SELECT extract(day FROM total(DATE '2026-01-01'))", 2),
     ],
 )
 def test_a_call_stands_wherever_a_table_can(db, sql, expected):
@@ -280,6 +284,15 @@ def test_predictions_leave_no_function_behind_and_outlive_their_result(db):
     tables = [db.sql(sql).to_arrow_reader(1).read_all() for _ in range(4)]
     assert list(map(len, tables)) == [12] * 4
     assert rows(db, "SELECT count(*) FROM duckdb_functions() WHERE starts_with(function_name, '_rolap')") == [(1,)]
+
+
+@pytest.mark.parametrize("opening", ["", "BEGIN"])
+def test_a_closed_connection_leaves_no_function_behind(db, opening):
+    with db.cursor() as cursor:
+        result = cursor.sql("FROM predict(majority(t, target := y), t)")
+        cursor.sql(opening)
+        assert len(result.fetchall()) == 12
+    assert rows(db, "FROM duckdb_functions() WHERE starts_with(function_name, '_rolap')") == []
 
 
 def test_an_operator_sees_its_transaction_and_a_wrong_call_does_not_end_it(db):

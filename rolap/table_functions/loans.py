@@ -65,6 +65,7 @@ class Loans:
             null_handling=FunctionNullHandling.SPECIAL,
         )
         self._functions.append(name)
+        self._session.added_functions.add(name)
         row = f"CAST(row({', '.join(map(quote, step.reads))}) AS {takes})"
         outputs = ", ".join(self._restored(f"({name}).{quote(field.name)}", field) for field in added.schema)
         return f"SELECT * EXCLUDE ({name}), {outputs} FROM (SELECT *, {name}({row}) AS {name} FROM {source})"
@@ -79,5 +80,6 @@ class Loans:
 
 def _remove_unused_functions(session: Session) -> None:
     while session.unused_functions and not session.in_transaction:
+        session.added_functions.discard(name := session.unused_functions.pop())
         with suppress(duckdb.Error):  # a rollback has removed it
-            session.connection.remove_function(session.unused_functions.pop())
+            session.connection.remove_function(name)

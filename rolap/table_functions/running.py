@@ -39,7 +39,7 @@ def run_mining(
             " Keep its rows with CREATE TABLE ... AS."
         )
     if text.starts_with("explain") and not {"analyze", "analyse"} & {*head[:3]}:
-        return _explain_inputs(executor, text, parameters, route)
+        return _explain_inputs(executor, text, parameters)
     return _Mined(executor, text, parameters, route, progress)
 
 
@@ -52,7 +52,7 @@ def plan_mining(executor: Executor, text: Text, parameters: Parameters, route: R
 
 
 def _checked_calls(executor: Executor, text: Text) -> list[Call]:
-    if not text.starts_with("explain", "rewrite") and find(text.tokens[:4], "materialized") is None:
+    if find(text.tokens[:4], "materialized") is None:
         executor.session.connection.extract_statements(text.sql)  # a syntax error should not wait for the mining
     return calls_in(text, executor.session.catalog)
 
@@ -64,10 +64,7 @@ def _inputs(executor: Executor, text: Text) -> list[tuple[Call, Text]]:
     return [(call, query) for call, query in queries if not calls_in(query, catalog)]
 
 
-def _explain_inputs(executor: Executor, text: Text, parameters: Parameters, route: Route) -> Reader:
-    if text.starts_with("explain", "rewrite"):
-        plan = plan_mining(executor, text.part(2), parameters, route)
-        return executor.table("SELECT unnest(?) AS plan", str(plan).splitlines())
+def _explain_inputs(executor: Executor, text: Text, parameters: Parameters) -> Reader:
     keys, plans = [], []
     for call, query in _inputs(executor, text):
         ((*_, plan),) = executor.session.rows(f"EXPLAIN {query.sql}", parameters_of(query, parameters) or None)
