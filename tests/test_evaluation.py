@@ -130,3 +130,12 @@ def test_classes_are_compared_under_the_targets_collation(db):
 def test_a_weighted_class_of_one_row_can_be_cross_validated(db):
     table = "SELECT range AS x, range // 20 AS y FROM range(41)"
     assert db.mine.cross_validate(table, target="y", folds=2, class_weight={2: 3}).fetchone()[2] > 0.8
+
+
+def test_a_cell_may_lack_a_weighted_class_that_the_table_has(db):
+    cells = "(SELECT *, y < 2 AND id % 2 = 0 AS lacks FROM t), target := 'y', partition_by := 'lacks', class_weight := "
+    options = db.sql(f"SELECT options->>'class_weight' FROM naive_bayes({cells}{{'2': 5}}) ORDER BY lacks").fetchall()
+    assert options == [('{"0":1.0,"1":1.0,"2":5.0}',), (None,)]
+    assert db.sql(f"FROM cross_validate({cells}{{'2': 5}}, folds := 2)").fetchall()
+    with pytest.raises(rolap.MiningError, match="'3', which is no value of y"):
+        db.sql(f"FROM naive_bayes({cells}{{'3': 5}})").fetchall()

@@ -48,18 +48,19 @@ def predictor(model: Model) -> Predictor:
         return kernel_bayes.predictor(model)
     state = model.state
     with np.errstate(divide="ignore"):
-        tables = [np.log(_likelihoods(model, at)) for at in range(len(model.encoder.features))]
+        tables = [np.log(_likelihoods(model, at)).T.copy() for at in range(len(model.encoder.features))]
 
     def predict(columns: Encoded) -> Guess:
-        scores = np.tile(np.log(state["priors"]), (len(columns[0]), 1))
+        scores = np.log(state["priors"])[:, None].repeat(len(columns[0]), axis=1)  # NumPy is quick along long rows
         for at, (column, table) in enumerate(zip(columns, tables, strict=True)):
-            scores += table[bins.bin_numbers(column, state[f"edges_{at}"]) if f"edges_{at}" in state else column]
+            levels = bins.bin_numbers(column, state[f"edges_{at}"]) if f"edges_{at}" in state else column
+            scores += table.take(levels, axis=1)
             if f"bell_{at}" in state and state[f"bell_{at}"][1].all():
-                means, deviations = state[f"bell_{at}"]
+                means, deviations = state[f"bell_{at}"][..., None]
                 with np.errstate(over="ignore"):
-                    distances = np.clip((column[:, None] - means) / deviations, -1e100, 1e100)
-                scores -= np.nan_to_num(np.square(distances) / 2 + np.log(deviations))
-        return Guess(probabilities(scores))
+                    distances = np.clip((column - means) / deviations, -1e100, 1e100)
+                scores -= np.where(np.isnan(column), 0, np.square(distances) / 2 + np.log(deviations))
+        return Guess(probabilities(scores.T))
 
     return predict
 

@@ -89,7 +89,8 @@ class Feature:
             if self.kind == "boolean" and kind not in ("boolean", "category") and column.null_count < len(column):
                 raise MiningError(f"{self.name} is not a boolean here, as it was in training. Cast it.")
             texts = collated(as_text(column), self.collation)
-            codes = _array(pc.index_in(texts, value_set=self._known).fill_null(self.null_code + 1))
+            places = pc.index_in(texts, value_set=self._known)
+            codes = _array(places.fill_null(self.null_code + 1) if places.null_count else places)
             return np.where(_array(column.is_null()), np.int32(self.null_code), codes) if column.null_count else codes
         if column.null_count == len(column):
             return np.full(len(column), np.nan)

@@ -76,9 +76,10 @@ class Examples:
         """For a learner that minds the order of the rows: this one does not depend on the order they came in."""
         hashes = row_hashes([*self.columns, self.labels], seed)
         order = hashes.argsort()
-        hashes = hashes[order]
+        hashes, places = hashes[order], np.arange(len(order))
         # Equal rows are side by side so far. Each copy gets a hash of its own, so that any stretch is a fair sample.
-        if (copies := np.arange(len(hashes)) - hashes.searchsorted(hashes)).any():
+        copies = places - np.maximum.accumulate(places * np.append(True, hashes[1:] != hashes[:-1]))
+        if copies.any():
             order = order[np.where(copies, row_hashes([hashes, copies]), hashes).argsort()]
         return self.take(order)
 
@@ -95,10 +96,10 @@ class Examples:
 
 def ready_to_cut(data: pa.Table, options: Mapping[str, Any]) -> pa.Table:
     """Settle what only the whole table can tell: its identifiers, and whether `class_weight` names its classes."""
-    data = with_identifiers_marked(data)
-    if not isinstance(weights := options.get("class_weight"), Mapping) or not len(data):
+    data, weights, name = with_identifiers_marked(data), options.get("class_weight"), options.get("target", "")
+    if not (isinstance(weights, Mapping) and name in data.column_names and len(data)):
         return data
-    target = Feature.in_table(data, options["target"], as_category=True)
+    target = Feature.in_table(data, name, as_category=True)
     _named_weights(weights, target, _is_part(data, target))
     return with_notes(data, _IS_PART, {target.name: "True"})
 

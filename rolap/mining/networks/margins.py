@@ -1,6 +1,6 @@
 """Training the models that draw a boundary between each class and the rest: perceptrons and SVMs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,28 +20,17 @@ MOST_KERNEL_ROWS = 100_000
 
 _CALIBRATION_ROWS = 2000
 
-_Boundary = tuple[np.ndarray, float]  # weights and a bias
-
 
 def perceptron(examples: Examples, options: Mapping[str, Any], progress: Progress) -> Network:
-    from sklearn.linear_model import SGDClassifier
+    from rolap.mining.networks.perceptron import learn
 
-    dense, matrix = _inputs(examples)
-    weights = examples.relative_weights[examples.labels]
-    learning = {"loss": "perceptron", "penalty": None, "learning_rate": "constant", "eta0": options["learning_rate"]}
-
-    def boundary(is_member: np.ndarray) -> _Boundary:
-        # The last weights are right if a plane can part the classes. If none can they wander, and their mean is best.
-        mean, last = (
-            SGDClassifier(**learning, max_iter=options["epochs"], tol=None, shuffle=False, average=average).fit(
-                matrix, is_member, sample_weight=weights
-            )
-            for average in (True, False)
-        )
-        best = last if mean.score(matrix, is_member) < last.score(matrix, is_member) == 1 else mean
-        return best.coef_[0], best.intercept_[0]
-
-    return _calibrated(Network(dense, [_layer(boundary, _memberships(examples), progress)], options), examples, matrix)
+    (dense, matrix), sides = _inputs(examples), _sides(examples)
+    steps = options["learning_rate"] * examples.relative_weights[examples.labels]
+    columns = [
+        learn(matrix, steps * signs, options["epochs"], partial(progress, "Training", done / len(sides)))
+        for done, signs in enumerate(sides)
+    ]
+    return _calibrated(Network(dense, [np.column_stack(columns)], options), examples, matrix)
 
 
 def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> Network:
@@ -61,7 +50,7 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> N
         layer = spread * fit([(examples.labels - centre) / spread], np.ones(len(matrix)))
         layer[-1] += centre
     else:
-        layer = fit(_memberships(examples), examples.relative_weights[examples.labels])
+        layer = fit(_sides(examples), examples.relative_weights[examples.labels])
     if is_linear:
         network = Network(dense, [layer], options)
     else:
@@ -77,13 +66,13 @@ def _linear_layer(
 
     regression = partial(LinearSVR, loss="squared_epsilon_insensitive", epsilon=options["epsilon"])
 
-    def boundary(wanted: np.ndarray) -> _Boundary:
+    def boundary(wanted: np.ndarray) -> np.ndarray:
         # The primal solver draws no random numbers, which its threads would share.
         trainer = (regression if options["regression"] else LinearSVC)(dual=False, C=options["c"])
         fitted = trainer.fit(matrix, wanted, weights)
-        return fitted.coef_.ravel(), fitted.intercept_[0]
+        return np.append(fitted.coef_, fitted.intercept_)
 
-    return _layer(boundary, targets, progress)
+    return np.column_stack(stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress))
 
 
 def _kernel_layer(
@@ -98,8 +87,7 @@ def _kernel_layer(
             rows, signs = np.vstack([matrix, matrix]), np.repeat([[1.0], [-1.0]], len(matrix), axis=1)
             aims = wanted - options["epsilon"] * signs
         else:
-            rows, signs = matrix, np.where(wanted, 1.0, -1.0)
-            aims = signs
+            rows, signs, aims = matrix, wanted, wanted.astype(float)
         bounds, tell = options["c"] * weights * signs, partial(progress, "Training", done / len(targets))
         found, bias = solve(Kernel(options), rows, aims.ravel(), bounds.ravel(), tell)
         columns.append(np.append(found.reshape(-1, len(matrix)).sum(axis=0), bias))
@@ -111,13 +99,10 @@ def _inputs(examples: Examples) -> tuple[Dense, np.ndarray]:
     return dense, np.ascontiguousarray(dense.matrix(examples.columns))
 
 
-def _memberships(examples: Examples) -> list[np.ndarray]:
-    return [examples.labels == label for label in range(examples.classes == 2, examples.classes)]
-
-
-def _layer(boundary: Callable[[np.ndarray], _Boundary], targets: list[np.ndarray], progress: Progress) -> np.ndarray:
-    found = stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress)
-    return np.column_stack([np.append(weights, bias) for weights, bias in found])
+def _sides(examples: Examples) -> list[np.ndarray]:
+    """For each boundary, 1 for the rows of its class and -1 for the rest."""
+    classes = range(examples.classes == 2, examples.classes)
+    return [np.where(examples.labels == label, np.int8(1), np.int8(-1)) for label in classes]
 
 
 def _calibrated(network: Network, examples: Examples, matrix: np.ndarray) -> Network:

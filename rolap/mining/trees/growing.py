@@ -1,10 +1,10 @@
 """Growing a tree from the root, a level at a time. Every threshold is tried, so no split is an approximation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class _Grower:
         self.child_of = np.zeros(self.rows, np.int32)  # each row's node, counted from the first of the level
         tails = examples.labels.astype(np.int64) << ROW_BITS | np.arange(self.rows)
         self.columns: list[_Column] = []
-        for column in in_parallel(partial(_sorted_column, tails=tails), examples.columns):
+        for column in _mapper(self.rows)(partial(_sorted_column, tails=tails), examples.columns):
             self.columns.append(column)
             progress("Sorting", 0)
 
@@ -108,7 +108,7 @@ class _Grower:
             return np.asarray(scores)
 
         found = []
-        for scores in in_parallel(search, self.columns) if starts[-1] > _WORTH_THREADS else map(search, self.columns):
+        for scores in _mapper(starts[-1])(search, self.columns):
             found.append(scores)
             self.progress("Growing the tree", 1 - starts[-1] / self.rows)
         return np.stack(found, axis=1)
@@ -157,6 +157,10 @@ class _Grower:
             children.append(pairs[:, 0])
             values.append(column.values[pairs[:, 1]])
         return counts, np.concatenate(children), np.concatenate(values)
+
+
+def _mapper(rows: int) -> Callable[..., Iterator[Any]]:
+    return in_parallel if rows > _WORTH_THREADS else map
 
 
 def _sorted_column(column: np.ndarray, tails: np.ndarray) -> _Column:
