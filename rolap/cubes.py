@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from rolap.aggregates.design import Design
+from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.state import State
 from rolap.catalog import Catalog, Column, Entry, TableName
 from rolap.errors import ModelError, suggestion
@@ -75,10 +75,10 @@ class CubeStar:
         self.model, self.cube, self._state = model, cube, state
         self._catalog = state.session.catalog
         model.check(self._column_names)
-        self.fact = Table(self._table_name(cube.fact))
+        self.fact = Table(self._find(cube.fact))
         self.tables: dict[Role | None, Table] = {None: self.fact}
         for role in model.roles(cube):
-            parent, source = self.tables[role.parent], self._table_name(role.dimension.table)
+            parent, source = self.tables[role.parent], self._find(role.dimension.table)
             child = Table(source)
             pairs = zip(role.on, role.dimension.key, strict=True)
             on = sorted({(self._column(parent, theirs), self._column(child, ours)) for theirs, ours in pairs})
@@ -134,19 +134,19 @@ class CubeStar:
         """A measure names columns as a level does. A bare name is the fact table's, if it has one."""
         aliases = {table: quote(role.name if role else self.cube.name) for role, table in self.tables.items()}
         words = {token.name for token in tokenize(measure)}
-        unknown = words - {fold(column.name) for column in self._catalog.columns(self._table_name(self.cube.fact))}
+        unknown = words - {fold(column.name) for column in self._catalog.columns(table_name(self.fact))}
         mentioned = [
             table
             for role, table in self.tables.items()
             if role and unknown & {fold(role.name), *map(fold, self._column_names(role.dimension.table) or ())}
         ]
-        star = f"{self._catalog.sql(self._table_name(self.cube.fact))} AS {aliases[self.fact]}"
+        star = f"{self._catalog.sql(table_name(self.fact))} AS {aliases[self.fact]}"
         for join in dict.fromkeys(step for table in mentioned for step in table.path):
-            assert join.parent and isinstance(join.source, TableName)
+            assert join.parent
             on = " AND ".join(
                 f"{aliases[join.parent]}.{quote(a.name)} = {aliases[join]}.{quote(b.name)}" for a, b in join.on
             )
-            star += f" LEFT JOIN {self._catalog.sql(join.source)} AS {aliases[join]} ON {on}"
+            star += f" LEFT JOIN {self._catalog.sql(table_name(join))} AS {aliases[join]} ON {on}"
         sql = f"SELECT ({measure}\n) FROM {star} GROUP BY ()"
         if ";" in (token.text for token in tokenize(sql)):
             raise Refusal("it must be one expression, such as sum(amount)")
@@ -157,11 +157,10 @@ class CubeStar:
     def _column_names(self, name: str) -> list[str] | None:
         return column_names(self._catalog, name)
 
-    def _table_name(self, name: str) -> TableName:
+    def _find(self, name: str) -> TableName:
         table = find_table(self._catalog, name)
         assert table  # the model was checked
         return table
 
     def _column(self, table: Table, name: str) -> Column:
-        assert isinstance(table.source, TableName)
-        return next(column for column in self._catalog.columns(table.source) if fold(column.name) == fold(name))
+        return next(column for column in self._catalog.columns(table_name(table)) if fold(column.name) == fold(name))

@@ -39,7 +39,10 @@ def status(state: State) -> Status:
     for asked, tally in history.items():
         uses[asked.aggregate] += tally.times
     misses = [Miss(asked.label, *tally) for asked, tally in history.items() if asked.aggregate is None]
-    aggregates = [_aggregate_status(aggregate, state, uses[aggregate.name]) for aggregate in state.aggregates]
+    block_size = state.session.value(
+        "SELECT block_size FROM pragma_database_size() WHERE database_name = ?", [state.session.catalog.database]
+    )
+    aggregates = [_aggregate_status(a, state, uses[a.name], block_size) for a in state.aggregates]
     indexes = [_index_status(index, state, uses[index.subject]) for index in state.indexes]
     return Status(_cubes(state), aggregates, misses[:_MISSES_SHOWN], indexes)
 
@@ -47,11 +50,14 @@ def status(state: State) -> Status:
 def verify(state: State, progress: Progress) -> Verified:
     report = Verified([], [], {})
     steps = len(state.aggregates) + len(state.indexes)
-    for done, aggregate in enumerate(state.aggregates):
+    right: list[Aggregate] = []
+    for done, aggregate in enumerate(sorted(state.aggregates, key=lambda aggregate: -aggregate.contents.rows)):
         progress(f"Verifying {aggregate.name}", done / steps)
         with _verifying(aggregate.name, report):
-            if wrong := count_wrong_groups(aggregate, state):
+            if wrong := count_wrong_groups(aggregate, state, right):
                 report.differences.append(f"{aggregate.name} differs from the base tables in {plural(wrong, 'group')}.")
+            else:
+                right.append(aggregate)
     for done, index in enumerate(state.indexes, len(state.aggregates)):
         from rolap.index.verify import verify_index
 
@@ -112,7 +118,7 @@ def _cubes(state: State) -> list[CubeStatus]:
     return cubes
 
 
-def _aggregate_status(aggregate: Aggregate, state: State, uses: int) -> AggregateStatus:
+def _aggregate_status(aggregate: Aggregate, state: State, uses: int, block_size: int) -> AggregateStatus:
     design = aggregate.design
     return AggregateStatus(
         aggregate.name,
@@ -120,7 +126,7 @@ def _aggregate_status(aggregate: Aggregate, state: State, uses: int) -> Aggregat
         level_names(design, state),
         [str(partial) for partial in design.partials],
         aggregate.contents.rows,
-        _bytes(aggregate, state),
+        _bytes(aggregate, state, block_size),
         *_freshness(aggregate.fact, lambda: _pending(aggregate, state)),
         aggregate.refreshed_at,
         uses,
@@ -145,10 +151,11 @@ def _freshness(fact: TableName, pending: Callable[[], _Pending]) -> tuple[Freshn
 def _pending(aggregate: Aggregate, state: State) -> _Pending:
     check_meaning(aggregate.meaning, state.session.catalog)
     delta = state.delta(aggregate)
+    state.check_intact(aggregate)
     return delta.facts.count, list(dict.fromkeys(str(seal.table) for seal in delta.changed.values()))
 
 
-def _bytes(aggregate: Aggregate, state: State) -> int:
+def _bytes(aggregate: Aggregate, state: State, block_size: int) -> int:
     """Its blocks on disk, shared ones included; or, until a checkpoint has written it, 8 bytes a value."""
     catalog, blocks = state.session.catalog, 0
     for table in filter(catalog.entry, (aggregate.table, *aggregate.dictionaries.values())):
@@ -156,8 +163,7 @@ def _bytes(aggregate: Aggregate, state: State) -> int:
             "SELECT count(DISTINCT block) FROM (SELECT unnest(list_append(additional_block_ids, block_id)) AS block"
             f" FROM pragma_storage_info({literal(catalog.sql(table))})) WHERE block >= 0"
         )
-    block_size = state.session.value(
-        "SELECT block_size FROM pragma_database_size() WHERE database_name = ?", [catalog.database]
-    )
     estimate = 8 * aggregate.contents.rows * len(aggregate.design.names)
-    return int(blocks * block_size) if blocks > 1 else min(estimate, block_size or estimate) if blocks else estimate
+    if blocks == 1:  # which it probably shares
+        return min(estimate, block_size)
+    return blocks * block_size or estimate

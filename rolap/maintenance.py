@@ -5,18 +5,18 @@ too or marked stale.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
 import duckdb
 
 from rolap.aggregates.aggregate import Aggregate, erase_aggregate, write_aggregate
-from rolap.aggregates.build import build
+from rolap.aggregates.build import build, roll_ups
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.refresh import apply
-from rolap.aggregates.state import State, is_risky
+from rolap.aggregates.state import Damage, State, is_risky
 from rolap.catalog import TableName
 from rolap.errors import MaterializeError, is_interrupt
 from rolap.index import upkeep
@@ -27,8 +27,11 @@ from rolap.query.refusal import Refusal
 from rolap.store import schema
 from rolap.store.database import Effects
 from rolap.store.indexes import Index, Order, erase_index, subject_of, write_index
-from rolap.store.seals import Use, reseal
+from rolap.store.sealing import Use, reseal
 from rolap.store.session import Session
+
+_STALE = "it is stale; refresh it"
+_UNMERGED = "it is stale, because its pending changes could not be merged; refresh it"
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def maintain(session: Session, work: Work, progress: Progress = silent) -> Outco
             with upkeep.tidy_files(session), schema.maintenance(session), session.pinning_files():
                 return _Round(session, work, setbacks, can_retry).run(progress)
         except _Setback as setback:
-            if setback.step == "build" or not can_retry:
+            if setback.step in ("materialize", "build") or not can_retry:
                 raise MaterializeError(f"Can't {setback.step} {setback.name}: {setback.reason}.") from setback.__cause__
             setbacks[setback.step, setback.name] = setback.reason
 
@@ -115,7 +118,7 @@ class _Round:
             self._rebuild(old)
         for done, definition in enumerate(work.new, len(rebuilds)):
             progress(f"Building {definition.name}", done / steps)
-            with _step("build", definition.name):
+            with _step("materialize", definition.name):
                 self._build(definition, self.state.designer.design(definition))
         for scaffold in self.parents:
             if scaffold.definition.is_scaffold:
@@ -138,9 +141,11 @@ class _Round:
         if self._can_wait_for_files(aggregate):
             return None
         if name in self.work.rebuild and ("rebuild", name) not in self.setbacks:
-            return "it is stale; refresh it"
+            return _STALE
         try:
             delta = self.state.delta(aggregate)
+            if delta or name in self.work.repair:  # any other is checked by whoever reads it
+                self.state.check_intact(aggregate)
         except Refusal as refusal:
             return str(refusal)
         try:
@@ -151,10 +156,10 @@ class _Round:
             self.fresh.append(aggregate)  # it is right again once the setting is
             return None
         if delta.changed and self.session.spark and name in self.work.repair and catalog.files(aggregate.fact):
-            return "it is stale; refresh it"  # finding the facts that moved takes a whole scan, which is Spark's work
+            return _STALE  # finding the facts that moved takes a whole scan, which is Spark's work
         if delta:
             if ("refresh", name) in self.setbacks or (not self.can_retry and is_risky(aggregate, Binder(catalog))):
-                return "it is stale, because its pending changes could not be merged; refresh it"
+                return _UNMERGED
             with _step("refresh", name):
                 aggregate = apply(self.session, delta)
             write_aggregate(self.session, aggregate)
@@ -192,13 +197,24 @@ class _Round:
     def _build(self, definition: Definition, design: Design, view_ddl: str | None = None) -> None:
         if definition.view and not view_ddl:
             view_ddl = self._create_view(definition.view, definition.sql)
-        parents = [parent for parent in self.parents if parent.contents.rows < self.state.size(table_name(design.fact))]
-        aggregate = replace(build(self.session, next(self._numbers), definition, design, parents), view_ddl=view_ddl)
+        aggregate = build(self.session, next(self._numbers), definition, design, self._rolled_up(design))
+        aggregate = replace(aggregate, view_ddl=view_ddl)
         self.parents.append(aggregate)
         if not definition.is_scaffold:
             write_aggregate(self.session, aggregate)
             self.fresh.append(aggregate)
             self.outcome.built.append(aggregate)
+
+    def _rolled_up(self, design: Design) -> str | None:
+        """A SELECT of the design's rows from the smallest aggregate that can give them."""
+        catalog, facts = self.session.catalog, self.state.size(table_name(design.fact))
+        parents = {parent: catalog.sql(parent.table) for parent in self.parents if parent.contents.rows < facts}
+        for parent, rows in roll_ups(design, parents, Binder(catalog)):
+            with suppress(Damage):
+                if parent in self.state.aggregates:  # and so not written in this round
+                    self.state.check_intact(parent)
+                return rows
+        return None
 
     def _keep_within(self, fact: TableName, budget: int) -> None:
         """The advisor chose by estimates. Of the new aggregates, keep those that truly fit, in its order."""
@@ -220,9 +236,9 @@ class _Round:
         with _step("refresh", name):
             try:
                 if ("refresh", name) in self.setbacks:
-                    raise Refusal("it is stale, because its pending changes could not be merged; refresh it")
+                    raise Refusal(_UNMERGED)
                 if name in self.work.rebuild and not failure:
-                    raise Refusal("it is stale; refresh it")
+                    raise Refusal(_STALE)
                 fresh = upkeep.caught_up(index, self.state)
             except Refusal as refusal:
                 reason = str(refusal)

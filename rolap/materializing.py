@@ -67,7 +67,7 @@ def design(state: State, definition: Definition) -> Design:
 
 def twin_of(state: State, definition: Definition, wanted: Design) -> Aggregate | None:
     """The aggregate that is there already, so that nothing is built twice."""
-    rivals = [] if definition.view else [find(state, definition.name)] if definition.name else state.aggregates
+    rivals = [find(state, definition.name)] if definition.name else state.aggregates
     return next((rival for rival in rivals if rival and rival.design.same_as(wanted)), None)
 
 
@@ -83,19 +83,21 @@ def create(
     new: list[Definition] = []
     kept: list[str] = []
     for definition in definitions:
-        wanted = design(state, definition)
-        twin = twin_of(state, definition, wanted)
         if definition.is_scaffold:
             new.append(replace(definition, name="a scan to share"))
-        elif twin:
-            kept.append(twin.name)
-        elif fold(definition.name) in names:
+            continue
+        if not definition.view:  # which has a name, and is built even if it has a twin
+            wanted = design(state, definition)
+            if twin := twin_of(state, definition, wanted):
+                kept.append(twin.name)
+                continue
+            definition = replace(definition, name=definition.name or default_name(wanted, names))
+        if fold(definition.name) in names:
             raise MaterializeError(
                 f"There is already an aggregate {definition.name!r}. Drop it, or choose another name."
             )
-        else:
-            new.append(replace(definition, name=definition.name or default_name(wanted, names)))
-            names.add(fold(new[-1].name))
+        new.append(definition)
+        names.add(fold(definition.name))
     if all(definition.is_scaffold for definition in new):
         new = []
     work = Work(new, repair=kept, drop=replacing, budgets=budgets or {})

@@ -152,6 +152,32 @@ def test_a_maximum_is_lost_only_when_it_is_taken_away(shop):
     assert "max(sales.paid) can't retract" in str(shop.check(LARGEST, source="base"))
 
 
+@pytest.mark.parametrize("kind", ["UTINYINT", "INTEGER"])
+@pytest.mark.parametrize("orphans", ["NULL", "NULL, 0", "NULL, 0, 9"])
+def test_facts_without_a_dimension_row_are_one_group(twin, kind, orphans):
+    query = "SELECT name, d.k, count(*), stddev(x), sum(x) FROM f LEFT JOIN d ON f.k = d.k GROUP BY ALL"
+    twin.run(
+        f"CREATE TABLE d AS SELECT k::{kind} AS k, 'n' || k AS name FROM range(1, 3) AS t(k);"
+        f"CREATE TABLE f AS SELECT unnest([1, 2, {orphans}])::{kind} AS k, x FROM range(4) AS t(x);"
+        f"CREATE MATERIALIZED VIEW v AS {query.replace('d.k, ', '')}; CREATE MATERIALIZED VIEW w AS {query}"
+    )
+    assert twin.db.status().aggregates[0].rows == 3
+    twin.check(query, source="w")
+    twin.run("DELETE FROM f WHERE x = 3 AND k IS DISTINCT FROM 2")
+    assert twin.db.refresh().merged == ["v", "w"]
+    twin.check(query, source="w")
+    assert twin.db.verify().ok
+
+
+def test_nothing_is_rolled_up_from_a_damaged_aggregate(shop):
+    shop.db.sql('UPDATE _rolap.aggregate_1 SET "count(*)" = 7')
+    count = "SELECT count(*) FROM sales"
+    shop.db.sql("DROP MATERIALIZED VIEW largest")
+    shop.run(f"CREATE MATERIALIZED VIEW counted AS {count}")
+    shop.check(count, source="counted")
+    assert shop.db.refresh().rebuilt == ["totals"]
+
+
 def test_a_duplicate_key_keeps_its_aggregates_stale_and_says_so(shop):
     shop.run("CREATE MATERIALIZED VIEW plain AS SELECT shop_id, count(*), sum(paid), avg(copies) FROM sales GROUP BY 1")
     shop.run(f"INSERT INTO shop VALUES (10, 'Whitby', 'Yorkshire', 'East'); {NEW_SALE}")

@@ -1,6 +1,6 @@
 """Building an aggregate's table: from the smallest built aggregate that can give it, or else from the facts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -22,25 +22,22 @@ from rolap.quoting import quote
 from rolap.store.seals import row_hash
 from rolap.store.session import Session
 
-ROW_GROUP = 122_880
-"""The rows that DuckDB skips or scans together."""
+BITS_PER_ENTRY = 128
+"""The bits of a bitmap that take as long to merge as one entry of a list."""
 
 _STAGE = "rolap_stage"
+_ROW_GROUP = 122_880  # the rows that DuckDB skips or scans together
 _SORT_KEYS = 3  # later ones hardly help to skip, and make the sort slow
-_BITMAP_BYTES_PER_FACT = 8  # twice what the lists of codes could take, for ten times the speed
+_BITMAP_BYTES_PER_FACT = 8  # twice what the lists of codes could take
 _BITMAP_HEADROOM = 1.25  # for values that come later
 _NARROW_SUM = 10**15  # far enough below 64 bits for refreshes to add to it
 
 
-def build(
-    session: Session, number: int, definition: Definition, design: Design, built: Iterable[Aggregate]
-) -> Aggregate:
-    """Create the aggregate's tables. `built` are up-to-date aggregates that it may be rolled up from."""
-    binder = Binder(session.catalog)
-    aggregate = Aggregate(number, definition, design, meaning_of(design.terms, binder), bits={})
-    for parent in sorted(built, key=lambda parent: parent.contents.rows):
-        with suppress(Refusal):
-            return store(session, aggregate, roll_up(design, parent.design, session.catalog.sql(parent.table), binder))
+def build(session: Session, number: int, definition: Definition, design: Design, rolled_up: str | None) -> Aggregate:
+    """Create the aggregate's tables: from the SELECT that `roll_ups` gave, or else from the facts."""
+    aggregate = Aggregate(number, definition, design, meaning_of(design.terms, Binder(session.catalog)), bits={})
+    if rolled_up:
+        return store(session, aggregate, rolled_up)
     if session.spark and session.catalog.files(aggregate.fact):
         return store(session, session.spark.scan(session, aggregate, _STAGE), None)
     if aggregate.dictionaries:
@@ -49,10 +46,17 @@ def build(
     return store(session, aggregate, None)
 
 
-def roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -> str:
-    """The SELECT that makes one aggregate's rows from another's. Raises Refusal if there is none."""
-    if design.fact != parent.fact or any(partial.needs_dictionary for partial in design.partials):
-        raise Refusal("it has codes of its own")
+def roll_ups(design: Design, parents: Mapping[Aggregate, str], binder: Binder) -> Iterator[tuple[Aggregate, str]]:
+    """The parents that can give a design's rows, smallest first, with the SELECT. Each comes with SQL for its rows."""
+    if any(partial.needs_dictionary for partial in design.partials):
+        return  # it has codes of its own
+    for parent in sorted(parents, key=lambda parent: parent.contents.rows):
+        if parent.design.fact == design.fact:
+            with suppress(Refusal):
+                yield parent, _roll_up(design, parent.design, parents[parent], binder)
+
+
+def _roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -> str:
     match = Match(parent, StarQuery(design.fact, design.joins, design.filters, design.keys), binder)
     columns = [f"{match.value(key)} AS {design.column(key)}" for key in design.keys]
     columns += [f"{match.row(partial)} AS {design.column(partial)}" for partial in design.partials]
@@ -78,7 +82,7 @@ def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate
         if (narrow := _narrow_type(kind, largest))
     }
     columns = ", ".join(narrowed.get(column, column) for column in map(quote, design.names.values()))
-    order = f" ORDER BY {', '.join(design.key_columns[:_SORT_KEYS])}" if design.keys and count > ROW_GROUP else ""
+    order = f" ORDER BY {', '.join(design.key_columns[:_SORT_KEYS])}" if design.keys and count > _ROW_GROUP else ""
     session.rows(
         f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS SELECT {columns} FROM {_STAGE}{order}"
     )
@@ -115,23 +119,34 @@ def _with_dictionaries(session: Session, aggregate: Aggregate) -> Aggregate:
     from rolap.aggregates.sample import Sample
 
     design, catalog = aggregate.design, session.catalog
-    sample = Sample(session, design.tables, design.keys)
+    sample = Sample(session, design.tables, [*design.keys, *(p.arguments[0] for p in aggregate.dictionaries)])
     sizes = {}
     for partial, dictionary in aggregate.dictionaries.items():
         read = attributes_of([*partial.arguments, *design.filters])
         joins = [join for join in design.joins if any(join in attribute.table.path for attribute in read)]
         codes = new_codes(design, partial, star_sql([design.fact, *joins], read, base_tables(catalog)), None)
         sizes[partial] = session.value(f"CREATE OR REPLACE TABLE {catalog.sql(dictionary)} AS {codes}")
-    return with_set_kinds(aggregate, sizes, sample.groups(design.keys), sample.population)
+    entries = {partial: sample.groups([*design.keys, *partial.arguments]) for partial in sizes}
+    return with_set_kinds(aggregate, sizes, sample.groups(design.keys), sample.population, entries)
 
 
-def with_set_kinds(aggregate: Aggregate, sizes: Mapping[Partial, int], groups: int, facts: int) -> Aggregate:
-    """Choose bitmaps for the distinct counts that fill them well enough, given the sizes of their dictionaries."""
+def with_set_kinds(
+    aggregate: Aggregate,
+    sizes: Mapping[Partial, int],
+    groups: int,
+    facts: int,
+    entries: Mapping[Partial, int] | None = None,
+) -> Aggregate:
+    """Choose bitmaps for the distinct counts that fill them well enough.
+
+    `sizes` are those of their dictionaries, and `entries` those of their lists, which have at most one for each fact.
+    """
     design = aggregate.design
     partials, bits = list(design.partials), {}
     for partial, values in sizes.items():
         length = _bitmap_length(values)
-        if groups * length / 8 <= _BITMAP_BYTES_PER_FACT * facts:
+        listed = entries[partial] if entries else facts
+        if groups * length <= min(8 * _BITMAP_BYTES_PER_FACT * facts, BITS_PER_ENTRY * listed):
             bits[design.names[partial]] = length
         else:
             partials[partials.index(partial)] = Partial("codes", partial.arguments)

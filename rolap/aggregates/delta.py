@@ -104,9 +104,9 @@ def may_move_facts(aggregate: Aggregate, join: Table, seal: Seal, catalog: Catal
     return f"SELECT EXISTS ({then} EXCEPT {now}) OR (({hides_orphans} OR {orphans}) AND EXISTS ({now} EXCEPT {then}))"
 
 
-def retracts(design: Design, delta: str) -> str:
-    """A SELECT of whether the signed rows take anything away."""
-    return f"SELECT count(*) > 0 FROM {delta} WHERE {design.column(ROWS)} < 0"
+def tally(design: Design, delta: str) -> str:
+    """A SELECT of how many signed rows there are, and whether any of them takes something away."""
+    return f"SELECT count(*), bool_or({design.column(ROWS)} < 0) FROM {delta}"
 
 
 def touched_rows(design: Design, table: str, delta: str) -> str:

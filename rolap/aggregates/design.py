@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -66,6 +66,12 @@ class Design:
         computed = any(not key.attribute for key in self.keys)
         spellings = {_spelling(key, is_float) for key in self.keys for is_float in (False, True) if computed}
         return [key for key in self.keys if not key.is_flag and key not in spellings]
+
+    def keeping(self, partials: Collection[Partial]) -> Design:
+        """The same columns, without the other partials."""
+        kept = tuple(partial for partial in self.partials if partial in partials)
+        contents: list[Term | Partial] = [*self.keys, *kept]
+        return replace(self, partials=kept, stored_names=tuple(self.names[content] for content in contents))
 
     def same_as(self, other: Design) -> bool:
         def content(design: Design) -> tuple[object, ...]:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from rolap.aggregates.aggregate import Aggregate
-from rolap.aggregates.build import ROW_GROUP, store, with_contents, with_longer_bitmaps
-from rolap.aggregates.delta import Delta, losses, netted, retracts, touched_rows
+from rolap.aggregates.build import store, with_contents, with_longer_bitmaps
+from rolap.aggregates.delta import Delta, losses, netted, tally, touched_rows
 from rolap.aggregates.grouping import merge_groups, stored_dictionaries
 from rolap.aggregates.scan import scan_facts
+from rolap.query.partials import ROWS
 from rolap.store.session import Session
 
 _MOST_UNSORTED_SHARE = 0.25
@@ -20,16 +21,14 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     """
     aggregate = _compute(session, delta)
     design, table = aggregate.design, session.catalog.sql(aggregate.table)
-    added = session.value("SELECT count(*) FROM rolap_delta")
-    if session.value(retracts(design, "rolap_delta")):
+    ((added, retracts),) = session.rows(tally(design, "rolap_delta"))
+    if retracts:
         _replace_touched_groups(session, aggregate)
     else:
         session.rows(f"INSERT INTO {table} FROM rolap_delta")
     session.rows("DROP TABLE temp.main.rolap_delta")
     unsorted = aggregate.contents.unsorted + added
-    if added and (
-        aggregate.contents.rows < ROW_GROUP / 10 or unsorted > _MOST_UNSORTED_SHARE * aggregate.contents.rows
-    ):
+    if unsorted > _MOST_UNSORTED_SHARE * aggregate.contents.rows:
         return store(session, aggregate, merge_groups(design, f"FROM {table}"))
     return with_contents(session, aggregate, unsorted)
 
@@ -58,7 +57,17 @@ def _replace_touched_groups(session: Session, aggregate: Aggregate) -> None:
     session.rows(f"INSERT INTO {table} SELECT * EXCLUDE (rolap_lost) FROM rolap_touched WHERE NOT rolap_lost")
     lost = "(FROM rolap_touched WHERE rolap_lost)"
     if session.value(f"SELECT count(*) FROM {lost}"):
-        scan_facts(session, aggregate, "rolap_recomputed", only=lost)
-        session.rows(f"INSERT INTO {table} FROM rolap_recomputed")
-        session.rows("DROP TABLE temp.main.rolap_recomputed")
+        _recompute(session, aggregate, lost)
     session.rows("DROP TABLE temp.main.rolap_touched")
+
+
+def _recompute(session: Session, aggregate: Aggregate, groups: str) -> None:
+    """Store netted groups, with the partials that can't retract read from the facts again."""
+    design, partials = aggregate.design, losses(aggregate.design)
+    scan_facts(session, aggregate, "rolap_recomputed", groups, partials)
+    halves = (
+        f"SELECT * EXCLUDE ({', '.join(map(design.column, partials))}) FROM {groups}"
+        f" UNION ALL BY NAME SELECT * EXCLUDE ({design.column(ROWS)}) FROM rolap_recomputed"
+    )
+    session.rows(f"INSERT INTO {session.catalog.sql(aggregate.table)} {merge_groups(design, halves)}")
+    session.rows("DROP TABLE temp.main.rolap_recomputed")

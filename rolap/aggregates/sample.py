@@ -1,4 +1,4 @@
-"""How many groups a set of keys makes: estimated from a sample of the facts, or bounded without reading them."""
+"""How many groups a set of keys makes: estimated from a sample of the facts, or bounded by their values."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -73,14 +73,12 @@ class Sample:
 
 
 class Ceiling:
-    """All combinations of each dimension's members, and of the values that DuckDB has noted for each fact column.
-
-    DuckDB's notes miss the values that an UPDATE brings, so this is not to be relied on for a user's budget.
-    """
+    """All combinations of each dimension's members and of each fact column's values. No facts are joined for it."""
 
     def __init__(self, session: Session, fact: Table) -> None:
         self._session, self._tables = session, base_tables(session.catalog)
         self._population: int = session.value(f"SELECT count(*) FROM {self._tables(fact)}")
+        self._is_in_files = bool(session.catalog.files(table_name(fact)))  # which may be for Spark to read
         self._values = cache(self._count_values)
 
     def groups(self, keys: Iterable[Term]) -> int:
@@ -89,16 +87,16 @@ class Ceiling:
     def _count_values(self, keys: frozenset[Term]) -> int:
         attributes = attributes_of(keys)
         tables = list(dict.fromkeys(step for attribute in attributes for step in attribute.table.path))
-        if not all(key.attribute for key in keys):
+        if not all(key.attribute for key in keys) or (self._is_in_files and not tables):
             return self._population
         if tables:
             dimension = star_sql(tables, attributes, self._tables)
             members = f"SELECT DISTINCT {', '.join(key.sql for key in keys)} FROM {dimension}"
             return int(self._session.value(f"SELECT count(*) + 1 FROM ({members})"))  # and one for orphans
         (column,) = attributes
+        # The count that DuckDB keeps for a column would be free, but it misses the values that an UPDATE brings.
         facts = star_sql([column.table], attributes, self._tables)
-        noted = self._session.value(f"SELECT (SELECT stats({column.sql}) FROM {facts} LIMIT 1)") or {}
-        return int(noted.get("approx_unique") or self._population) + 1
+        return int(self._session.value(f"SELECT approx_count_distinct({column.sql}) + 1 FROM {facts}"))
 
 
 def _by_dimension(keys: Iterable[Term]) -> Iterable[list[Term]]:

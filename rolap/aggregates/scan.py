@@ -5,62 +5,59 @@ are inner-joined and grouped by those small integers, and facts that the inner j
 only if the count shows that there are any.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.design import Design
 from rolap.aggregates.grouping import group_facts, same_group, stored_dictionaries
 from rolap.query.binder import Binder
-from rolap.query.joins import Relations, base_tables, exposed, join_condition, star_sql, where
-from rolap.query.partials import ROWS
-from rolap.query.star import Table, Term, attributes_of
+from rolap.query.joins import Relations, base_tables, exposed, star_sql, where
+from rolap.query.partials import ROWS, Partial
+from rolap.query.star import Attribute, Table, Term, attributes_of
 from rolap.quoting import quote
 from rolap.store.session import Session
 
+_INTEGER = re.compile(r"U?((TINY|SMALL|BIG)INT|INTEGER)")
 
-def scan_facts(session: Session, aggregate: Aggregate, into: str, only: str | None = None) -> None:
-    """Create the temporary table `into` with the aggregate's rows, or `only` those of the groups in another table."""
-    design, catalog = aggregate.design, session.catalog
-    tables, binder = base_tables(catalog), Binder(catalog)
-    dictionaries = stored_dictionaries(aggregate, catalog)
-    arms = [[join for join in design.joins if join.path[0] == root] for root in design.joins if len(root.path) == 1]
-    coded = [[key for key in design.keys if _is_coded(key, arm, binder)] for arm in arms]
-    plain = [key for key in design.keys if not any(key in keys for keys in coded)]
-    passed = attributes_of([*plain, *design.filters, *(term for p in design.partials for term in p.arguments)])
 
-    facts = exposed(design.fact, design.attributes, tables)
-    keys = {design.column(key): key.sql for key in plain}
-    decoding = ""
-    for at, (arm, arm_keys) in enumerate(zip(arms, coded, strict=True)):
-        codes, code, names = f"rolap_arm_{at}", f"rolap_code_{at}", ", ".join(key.sql for key in arm_keys)
-        wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'arm', 'wanted', arm_keys)}" if only else ""
-        members = f"(FROM {star_sql(arm, [*design.attributes], tables)}) AS arm"
-        session.rows(
-            f"CREATE OR REPLACE TEMP TABLE {codes} AS SELECT *, CAST(row_number() OVER () AS INTEGER) AS {code}"
-            f" FROM (SELECT DISTINCT {names} FROM {members}{wanted})"
-        )
-        needed = ", ".join(sorted({f"arm.{a.sql}" for a in (*arm[0].key, *passed) if a.table in arm}))
-        same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {codes}.{key.sql}" for key in arm_keys)
-        session.rows(
-            f"CREATE OR REPLACE TEMP TABLE {codes}_of AS SELECT {needed}, {code} FROM {members} JOIN {codes} ON {same}"
-        )
-        facts += f" JOIN {codes}_of ON {join_condition(arm[0])}"
-        keys[code] = code
-        decoding += f" JOIN {codes} USING ({code})"
+def scan_facts(
+    session: Session, aggregate: Aggregate, into: str, only: str | None = None, partials: Collection[Partial] = ()
+) -> None:
+    """Create the temporary table `into` with the aggregate's rows.
+
+    `only` is a table of the groups that are wanted. If `partials` are given, only they and the count are computed.
+    """
+    dictionaries, tables = stored_dictionaries(aggregate, session.catalog), base_tables(session.catalog)
+    if partials:
+        aggregate = replace(aggregate, design=aggregate.design.keeping([ROWS, *partials]))
+    design = aggregate.design
+    arms = [_Arm.of(session, design, root) for root in design.joins if root.parent == design.fact]
+    plain = [key for key in design.keys if not any(key in arm.keys for arm in arms)]
+    read = attributes_of([*plain, *design.filters, *(term for p in design.partials for term in p.arguments)])
+    for arm in arms:
+        arm.create(session, design, read, only)
 
     def within(rows: str) -> str:
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'found', 'wanted')}" if only else ""
         return f"SELECT {', '.join(map(quote, design.names.values()))} FROM (FROM {rows}) AS found{wanted}"
 
+    facts = exposed(design.fact, design.attributes, tables) + "".join(arm.join for arm in arms)
+    keys = {design.column(key): key.sql for key in plain} | {arm.code: arm.code for arm in arms}
+    decoding = "".join(f" JOIN {arm.codes} USING ({arm.code})" for arm in arms)
     grouped = group_facts(aggregate, facts, dictionaries, keys)
     session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {within(f'({grouped}){decoding}')}")
     counted = f"SELECT coalesce(sum({design.column(ROWS)}), 0) FROM "
-    expected = session.value(counted + only if only else f"SELECT count(*) FROM {tables(design.fact)}")
-    if arms and session.value(counted + into) < expected:
-        orphans = star_sql(design.tables, design.attributes, _with_orphans_only(design, [a[0] for a in arms], tables))
+    expected = counted + only if only else f"SELECT count(*) FROM {tables(design.fact)}"
+    if arms and session.value(f"SELECT ({counted}{into}) < ({expected})"):
+        roots = [arm.tables[0] for arm in arms]
+        unmatched = " OR ".join(f"{design.column(root.matched.term)} IS NULL" for root in roots)
+        session.rows(f"DELETE FROM {into} WHERE {unmatched}")  # the second pass finds these groups whole
+        orphans = star_sql(design.tables, design.attributes, _with_orphans_only(design, roots, tables))
         session.rows(f"INSERT INTO {into} {within(f'({group_facts(aggregate, orphans, dictionaries)})')}")
-    for at in range(len(arms)):
-        session.rows(f"DROP TABLE temp.main.rolap_arm_{at}; DROP TABLE temp.main.rolap_arm_{at}_of")
+    for arm in arms:
+        session.rows(f"DROP TABLE temp.main.{arm.codes}; DROP TABLE temp.main.{arm.members}")
 
 
 def has_row(join: Table, parent: str, keys: str) -> str:
@@ -69,12 +66,75 @@ def has_row(join: Table, parent: str, keys: str) -> str:
     return f"EXISTS (SELECT 1 FROM {keys} AS rolap_keys{where([equal])})"
 
 
-def _is_coded(key: Term, arm: Sequence[Table], binder: Binder) -> bool:
-    # An expression is left to the facts, since it might fail on a dimension's row that no fact refers to.
-    return key.attribute is not None and key.attribute.table in arm and not binder.is_loose(key)
-
-
 def _with_orphans_only(design: Design, roots: Sequence[Table], tables: Relations) -> Relations:
     missing = " OR ".join(f"NOT {has_row(root, 'rolap_facts', tables(root))}" for root in roots)
     orphans = f"(FROM {tables(design.fact)} AS rolap_facts WHERE {missing})"
     return lambda table: orphans if table == design.fact else tables(table)
+
+
+@dataclass(frozen=True)
+class _Arm:
+    """A dimension next to the fact table, with the tables behind it."""
+
+    number: int
+    tables: list[Table]
+    keys: list[Term]  # those of the aggregate's that one code stands for
+    # A key that no member has. A member with nothing but NULLs gets it, so that NULL foreign keys need no second pass.
+    spare_key: int | None
+
+    @staticmethod
+    def of(session: Session, design: Design, root: Table) -> "_Arm":
+        tables, binder = [join for join in design.joins if join.path[0] == root], Binder(session.catalog)
+        # An expression is left to the facts, since it might fail on a dimension's row that no fact refers to.
+        keys = [k for k in design.keys if k.attribute and k.attribute.table in tables and not binder.is_loose(k)]
+        spare_key = None
+        if len(root.on) == 1 and all(_INTEGER.fullmatch(column.type) for column in root.on[0]):
+            least = f"SELECT min({quote(root.on[0][1].name)}) FROM {base_tables(session.catalog)(root)}"
+            spare_key = (session.value(least) or 0) - 1  # next to the others, so that the join stays an array's look-up
+        return _Arm(design.joins.index(root), tables, keys, spare_key)
+
+    @property
+    def code(self) -> str:
+        return f"rolap_code_{self.number}"
+
+    @property
+    def codes(self) -> str:
+        """The table of the keys' values, each with its code."""
+        return f"rolap_codes_of_{self.number}"
+
+    @property
+    def members(self) -> str:
+        """The table of the dimension's rows, each with its code."""
+        return f"rolap_members_{self.number}"
+
+    @property
+    def join(self) -> str:
+        keys = (f"{self._or_spare(key.sql)} = {name}" for name, key in self._named(self.tables[0].foreign_key))
+        return f" JOIN {self.members} ON {' AND '.join(keys)}"
+
+    def create(self, session: Session, design: Design, read: Sequence[Attribute], only: str | None) -> None:
+        """Create its two tables. Members keep those of the `read` attributes that are theirs."""
+        join_keys = dict(self._named(self.tables[0].key))
+        rows = (
+            f"SELECT *, {', '.join(f'{key.sql} AS {name}' for name, key in join_keys.items())}"
+            f" FROM {star_sql(self.tables, design.attributes, base_tables(session.catalog))}"
+        )
+        if self.spare_key is not None:
+            rows += f" UNION ALL BY NAME SELECT {self.spare_key} AS {next(iter(join_keys))}"
+        wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'arm', 'wanted', self.keys)}" if only else ""
+        session.rows(
+            f"CREATE OR REPLACE TEMP TABLE {self.codes} AS SELECT *, row_number() OVER ()::INTEGER AS {self.code}"
+            f" FROM (SELECT DISTINCT {', '.join(key.sql for key in self.keys)} FROM ({rows}) AS arm{wanted})"
+        )
+        columns = [*join_keys, self.code, *(f"arm.{a.sql}" for a in read if a.table in self.tables)]
+        same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {self.codes}.{key.sql}" for key in self.keys)
+        session.rows(
+            f"CREATE OR REPLACE TEMP TABLE {self.members} AS SELECT {', '.join(columns)}"
+            f" FROM ({rows}) AS arm JOIN {self.codes} ON {same}"
+        )
+
+    def _or_spare(self, key: str) -> str:
+        return key if self.spare_key is None else f"coalesce({key}, {self.spare_key})"
+
+    def _named(self, key: Sequence[Attribute]) -> list[tuple[str, Attribute]]:
+        return [(f"rolap_key_{self.number}_{at}", part) for at, part in enumerate(key)]

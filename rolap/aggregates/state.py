@@ -8,7 +8,7 @@ import duckdb
 from rolap.aggregates.aggregate import Aggregate, read_aggregates
 from rolap.aggregates.build import measure
 from rolap.aggregates.definition import Designer
-from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, retracts, touched_rows
+from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, tally, touched_rows
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.errors import is_interrupt
@@ -78,6 +78,8 @@ class State:
         if files := catalog.files(table):
             changes = self.changes(table)  # which spares reading the footers of the sealed files
             return changes.rows if changes else files.rows or 0
+        if changes := self.known_changes.get(table):
+            return changes.rows
         return int(self.session.value(f"SELECT count(*) FROM {catalog.sql(table)}"))
 
     def why_unknown(self, fact: TableName) -> str:
@@ -89,7 +91,7 @@ class State:
     def changes(self, table: TableName) -> Changes | None:
         if table not in self.known_changes:
             seal = self.seals.get(table)
-            self.known_changes[table] = find_changes(self.session, seal) if seal else None
+            self.known_changes[table] = find_changes(self.session, seal, self._sizes.get(table)) if seal else None
         return self.known_changes[table]
 
     def known_to_be_stale(self, aggregate: Aggregate) -> str | None:
@@ -114,8 +116,6 @@ class State:
         facts = self.changes(aggregate.fact)
         if facts is None:
             raise Refusal(self.why_unknown(aggregate.fact))
-        if not self._is_intact(aggregate):
-            raise Damage("its own table was dropped or changed; refresh it")
         changed = {}
         for join in aggregate.design.joins:
             changes = self.changes(table_name(join))
@@ -154,6 +154,7 @@ class State:
         session, design = self.session, aggregate.design
         check_meaning(aggregate.meaning, session.catalog)
         table, delta = session.catalog.sql(aggregate.table), self.delta(aggregate)
+        self.check_intact(aggregate)
         if not delta:
             return Rows(table)
         if session.in_transaction and (delta.facts.new_files or is_risky(aggregate, Binder(session.catalog))):
@@ -165,8 +166,8 @@ class State:
                 raise
             raise Refusal(f"its pending changes can't be merged ({str(error).splitlines()[0]}); refresh it") from error
         signed = f"({held.sql_query()})"
-        pending = session.value(f"SELECT count(*) FROM {signed}")
-        if not session.value(retracts(design, signed)):
+        ((pending, retracts),) = session.rows(tally(design, signed))
+        if not retracts:
             return Rows(f"(FROM {table} UNION ALL FROM {signed})" if pending else table, pending, held=held)
         lost: frozenset[Partial] = frozenset()
         if tests := losses(design):
@@ -175,6 +176,10 @@ class State:
             (found,) = session.rows(f"SELECT bool_or(COLUMNS('^lost_\\d+$')) FROM ({groups})")
             lost = frozenset(partial for partial, is_lost in zip(tests, found, strict=True) if is_lost)
         return Rows(f"({netted(design, table, signed)})", pending, lost, held)
+
+    def check_intact(self, aggregate: Aggregate) -> None:
+        if not self._is_intact(aggregate):
+            raise Damage("its own table was dropped or changed; refresh it")
 
     def _is_intact(self, aggregate: Aggregate) -> bool:
         catalog = self.session.catalog

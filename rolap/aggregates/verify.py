@@ -1,11 +1,14 @@
 """Computing an aggregate again, the plain way, and comparing it with what queries are given."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.build import roll_ups
 from rolap.aggregates.design import Design
 from rolap.aggregates.grouping import group_facts, merge_groups, same_group, stored_dictionaries
 from rolap.aggregates.state import State
+from rolap.query.binder import Binder
 from rolap.query.dialect import call
 from rolap.query.joins import base_tables, star_sql
 from rolap.query.partials import Partial
@@ -14,28 +17,41 @@ from rolap.query.star import Term
 _TOLERANCE = 1e-9
 
 
-def count_wrong_groups(aggregate: Aggregate, state: State) -> int:
-    """The groups that are missing, spurious or different. Raises Refusal for an aggregate that is not in use."""
-    design, catalog = aggregate.design, state.session.catalog
-    rows, delta = state.rows(aggregate), state.delta(aggregate)
+def count_wrong_groups(aggregate: Aggregate, state: State, verified: Iterable[Aggregate]) -> int:
+    """The groups that are missing, spurious or different. Raises Refusal for an aggregate that is not in use.
+
+    One that agrees with an aggregate that was `verified` is right too, and costs no scan of the facts.
+    """
+    design, catalog, rows = aggregate.design, state.session.catalog, state.rows(aggregate)
+    # Rounding errors grow with the size of what was added, not with the sum.
+    sizes = [_magnitude(partial) for partial in design.partials if partial.kind == "float_sum"]
+    wider = replace(design, partials=tuple(dict.fromkeys([*design.partials, *sizes])), stored_names=())
+    renamed = ", ".join(map(wider.column, design.names))
+    found = f"({merge_groups(design, f'FROM {rows.sql}')}) AS found({renamed})"
+    agree = " AND ".join(f"({_agrees(wider, partial)})" for partial in design.partials if partial not in rows.lost)
+
+    def differences(expected: str) -> int:
+        pairs = f"{found} FULL JOIN ({expected}) AS expected ON {same_group(wider, 'found', 'expected')}"
+        return int(state.session.value(f"SELECT count(*) FROM {pairs} WHERE ({agree}) IS NOT TRUE"))
+
+    parents = {parent: held.sql for parent in verified if not (held := state.rows(parent)).lost}
+    rolled_up = next((sql for _, sql in roll_ups(wider, parents, Binder(catalog))), None)
+    if rolled_up and not differences(rolled_up):
+        return 0
+    return differences(_from_the_facts(aggregate, wider, state))
+
+
+def _from_the_facts(aggregate: Aggregate, wider: Design, state: State) -> str:
+    design, catalog, delta = aggregate.design, state.session.catalog, state.delta(aggregate)
     dictionaries = {
         partial: f"(FROM {table} UNION ALL ({delta.new_codes_sql(partial, table)}))" if delta else table
         for partial, table in stored_dictionaries(aggregate, catalog).items()
     }
-    # Rounding errors grow with the size of what was added, not with the sum.
-    sizes = [_magnitude(partial) for partial in design.partials if partial.kind == "float_sum"]
-    wider = replace(design, partials=tuple(dict.fromkeys([*design.partials, *sizes])), stored_names=())
     star = star_sql(design.tables, design.attributes, base_tables(catalog))
     bits = {wider.names[partial]: aggregate.bits.get(design.names[partial], 0) for partial in design.partials}
-    expected = group_facts(replace(aggregate, design=wider, bits=bits), star, dictionaries)
-    renamed = ", ".join(map(wider.column, design.names))
-    found = f"({merge_groups(design, f'FROM {rows.sql}')}) AS found({renamed})"
-    agree = " AND ".join(f"({_agrees(wider, partial)})" for partial in design.partials if partial not in rows.lost)
-    wrong: int = state.session.value(
-        f"SELECT count(*) FROM {found} FULL JOIN ({expected}) AS expected ON {same_group(wider, 'found', 'expected')}"
-        f" WHERE ({agree}) IS NOT TRUE"
-    )
-    return wrong
+    grouped = group_facts(replace(aggregate, design=wider, bits=bits), star, dictionaries)
+    # bool_or keeps DuckDB from grouping by the foreign keys before it joins, which can make a group of each fact.
+    return f"{grouped} AND bool_or(true)"
 
 
 def _magnitude(partial: Partial) -> Partial:

@@ -10,13 +10,12 @@ A view over Parquet is sealed by a list of its files, with a hash of its meaning
 """
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from rolap.catalog import SCHEMA, Catalog, Column, TableName
 from rolap.quoting import fold, quote
 from rolap.store import schema
-from rolap.store.database import Effects
 from rolap.store.session import Session
 
 SIGN = quote("rolap sign")
@@ -51,18 +50,6 @@ class Seal:
 
 
 @dataclass(frozen=True)
-class Use:
-    """What aggregates read of a table."""
-
-    columns: frozenset[Column] = frozenset()
-    as_fact: bool = False
-    as_dimension: bool = False
-
-    def __or__(self, other: "Use") -> "Use":
-        return Use(self.columns | other.columns, self.as_fact or other.as_fact, self.as_dimension or other.as_dimension)
-
-
-@dataclass(frozen=True)
 class Changes:
     """How a table whose seal holds differs from it."""
 
@@ -77,7 +64,14 @@ class Changes:
         return self.appended + self.logged
 
     def tail_sql(self, catalog: Catalog) -> str:
-        return f"SELECT 1 AS {SIGN}, {self.seal.column_list} FROM {_tail(catalog, self)}"
+        """A SELECT of the appended rows, with the log's columns."""
+        columns = f"1 AS {SIGN}, {self.seal.column_list}"
+        if files := catalog.files(self.seal.table):
+            return f"SELECT {columns} FROM {files.only(self.new_files)}"
+        # Row ids only ever grow, but deletes leave holes, so the count of the earlier rows is just a lower bound.
+        later = f"{catalog.sql(self.seal.table)} WHERE rowid >= {self.rows - self.appended}"
+        first = f"SELECT rowid FROM {later} ORDER BY rowid DESC LIMIT 1 OFFSET {self.appended - 1}"
+        return f"SELECT {columns} FROM {later} AND rowid >= ({first})"
 
     def signed_sql(self, catalog: Catalog) -> str:
         """A subquery of all the pending rows."""
@@ -85,6 +79,11 @@ class Changes:
             return f"({self.tail_sql(catalog)})"
         log = f"SELECT {SIGN}, {self.seal.column_list} FROM {catalog.sql(self.seal.log)}"
         return f"({log} UNION ALL {self.tail_sql(catalog)})" if self.appended else f"({log})"
+
+    def expected_hash(self, session: Session) -> int:
+        """What the table's hash is now, if the seal holds."""
+        pending = self.signed_sql(session.catalog) if self.seal.has_log else f"({self.tail_sql(session.catalog)})"
+        return self.seal.hash + (hash_of(session, pending, self.seal.columns, SIGN) if self.count else 0)
 
 
 def read_seals(session: Session) -> dict[TableName, Seal]:
@@ -105,14 +104,14 @@ def hides_row_ids(table: TableName, catalog: Catalog) -> bool:
     return any(fold(column.name) == "rowid" for column in catalog.columns(table))
 
 
-def find_changes(session: Session, seal: Seal) -> Changes | None:
-    """What has happened to a table since it was sealed, or None if that can't be told."""
+def find_changes(session: Session, seal: Seal, rows: int | None = None) -> Changes | None:
+    """What has happened to a table since it was sealed, or None if that can't be told. `rows` spares counting them."""
     catalog = session.catalog
     if not fits(seal, catalog):
         return None
     if catalog.files(seal.table) or catalog.entry(seal.manifest):
         return _find_new_files(session, seal)
-    rows = session.value(f"SELECT count(*) FROM {catalog.sql(seal.table)}")
+    rows = rows or session.value(f"SELECT count(*) FROM {catalog.sql(seal.table)}")
     log = f"SELECT count(*), coalesce(sum({SIGN}), 0) FROM {catalog.sql(seal.log)}"
     ((logged, net),) = session.rows(log) if seal.has_log else [(0, 0)]
     changes = Changes(seal, rows, rows - seal.rows - net, logged)
@@ -120,7 +119,7 @@ def find_changes(session: Session, seal: Seal) -> Changes | None:
         return None
 
     def check() -> bool:
-        return hash_of(session, catalog.sql(seal.table), seal.columns) == _expected_hash(session, changes)
+        return hash_of(session, catalog.sql(seal.table), seal.columns) == changes.expected_hash(session)
 
     generated = catalog.generated(seal.table)
     if generated.keys() & {fold(column.name) for column in seal.columns}:
@@ -134,40 +133,6 @@ def find_changes(session: Session, seal: Seal) -> Changes | None:
         if is_zoned or not is_arithmetic:
             return changes if check() else None
     return changes if session.seal_holds(seal.table, check) else None
-
-
-def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[TableName, Changes | None]) -> None:
-    """Seal these tables as they are now, and no others. Where the changes are known, it costs only what changed."""
-    catalog = session.catalog
-    old = read_seals(session)
-    new = []
-    numbers = iter(range(max((seal.number for seal in old.values()), default=0) + 1, 2**31))
-    for table, use in uses.items():
-        seal, changes = old.get(table), known.get(table)
-        columns = tuple(sorted(use.columns)) or catalog.columns(table)[:1]
-        files = catalog.files(table)
-        if files and seal and not changes and files.rows is None:
-            new.append(old.pop(table))  # the files may come back
-        elif files:
-            fresh = Seal(next(numbers), table, columns, False, use.as_dimension, 0, 0)
-            new.append(_seal_files(session, fresh, changes))
-        elif seal and changes and _covers(seal, use):
-            del old[table]
-            new.append(_advance(session, changes))
-        else:
-            new.append(_create(session, Seal(next(numbers), table, columns, use.as_fact, use.as_dimension, 0, 0)))
-        session.vouch_for(table)
-    if any(seal.has_log for seal in old.values()):
-        session.wait_for_logging()
-    unused = {table for seal in old.values() for table in (seal.log, seal.snapshot)}
-    unused |= _manifests(session) - {seal.manifest for seal in new if catalog.files(seal.table)}
-    for table in unused:
-        session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
-    session.rows(f"DELETE FROM {catalog.own('sealed')}")
-    for seal in new:
-        values = [seal.number, *seal.table, json.dumps(seal.columns), seal.has_log, seal.has_snapshot, seal.rows]
-        session.rows(f"INSERT INTO {catalog.own('sealed')} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*values, str(seal.hash)])
-    session.changed(Effects(reshapes=True))
 
 
 def hash_of(session: Session, relation: str, columns: Iterable[Column], sign: str = "") -> int:
@@ -206,77 +171,3 @@ def _find_new_files(session: Session, seal: Seal) -> Changes | None:
         return None
     appended = files.rows_in(new) if new else 0
     return None if appended is None else Changes(seal, seal.rows + appended, appended, 0, new)
-
-
-def _seal_files(session: Session, seal: Seal, changes: Changes | None) -> Seal:
-    catalog = session.catalog
-    files = catalog.files(seal.table)
-    assert files
-    session.rows(
-        f"CREATE OR REPLACE TABLE {catalog.sql(seal.manifest)} AS SELECT unnest(?) AS name, unnest(?) AS version",
-        [[file.name for file in files.listed], [file.version for file in files.listed]],
-    )
-    if seal.has_snapshot:
-        _take_snapshot(session, seal)
-    rows = changes.rows if changes else session.value(f"SELECT count(*) FROM {files.sql}")
-    if changes:  # the old files need not be opened
-        mixes_zones = changes.seal.hash == files.meaning(mixes_zones=True) or files.mixes_zones(changes.new_files)
-    else:
-        mixes_zones = files.mixes_zones([file.name for file in files.listed])
-    return replace(seal, rows=rows, hash=files.meaning(mixes_zones))
-
-
-def _manifests(session: Session) -> set[TableName]:
-    """All of them: a rolap that knows nothing of Parquet drops their seals, and leaves them behind."""
-    listed = "SELECT table_name FROM duckdb_tables() WHERE database_name = ? AND schema_name = ?"
-    names = session.rows(f"{listed} AND regexp_full_match(table_name, 'files_[0-9]+')", [session.database.name, SCHEMA])
-    return {TableName(SCHEMA, name) for (name,) in names}
-
-
-def _tail(catalog: Catalog, changes: Changes) -> str:
-    if files := catalog.files(changes.seal.table):
-        return files.only(changes.new_files)
-    # Row ids only ever grow, but deletes leave holes, so the count of the earlier rows is just a lower bound.
-    later = f"{catalog.sql(changes.seal.table)} WHERE rowid >= {changes.rows - changes.appended}"
-    return f"{later} AND rowid >= (SELECT rowid FROM {later} ORDER BY rowid DESC LIMIT 1 OFFSET {changes.appended - 1})"
-
-
-def _expected_hash(session: Session, changes: Changes) -> int:
-    seal, catalog = changes.seal, session.catalog
-    logged = hash_of(session, catalog.sql(seal.log), seal.columns, SIGN) if changes.logged else 0
-    return seal.hash + logged + (hash_of(session, _tail(catalog, changes), seal.columns) if changes.appended else 0)
-
-
-def _covers(seal: Seal, use: Use) -> bool:
-    same_role = (seal.has_log, seal.has_snapshot) == (use.as_fact, use.as_dimension)
-    return same_role and use.columns <= set(seal.columns)
-
-
-def _advance(session: Session, changes: Changes) -> Seal:
-    seal, catalog = changes.seal, session.catalog
-    if not changes.count:
-        return seal
-    advanced = replace(seal, rows=changes.rows, hash=_expected_hash(session, changes))
-    if seal.has_log:
-        session.rows(f"DELETE FROM {catalog.sql(seal.log)}")
-    if seal.has_snapshot:
-        _take_snapshot(session, seal)
-    return advanced
-
-
-def _create(session: Session, seal: Seal) -> Seal:
-    catalog = session.catalog
-    table = catalog.sql(seal.table)
-    if seal.has_log:
-        columns = f"1::TINYINT AS {SIGN}, {seal.column_list}"
-        session.rows(f"CREATE OR REPLACE TABLE {catalog.sql(seal.log)} AS SELECT {columns} FROM {table} LIMIT 0")
-    if seal.has_snapshot:
-        _take_snapshot(session, seal)
-    return replace(
-        seal, rows=session.value(f"SELECT count(*) FROM {table}"), hash=hash_of(session, table, seal.columns)
-    )
-
-
-def _take_snapshot(session: Session, seal: Seal) -> None:
-    snapshot, table = session.catalog.sql(seal.snapshot), session.catalog.sql(seal.table)
-    session.rows(f"CREATE OR REPLACE TABLE {snapshot} AS SELECT {seal.column_list} FROM {table}")
