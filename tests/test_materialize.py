@@ -5,6 +5,7 @@ import json
 import pytest
 
 import rolap
+from rolap.advisor import advise
 from rolap.aggregates import build
 from rolap.aggregates.sample import Sample
 from rolap.cli import grocery
@@ -108,14 +109,16 @@ def test_a_cube_that_is_sure_to_be_small_needs_no_sample(shop, monkeypatch):
     assert len(shop.db.materialize(by=["market.region", "time.year", "customer.segment"], full=True).aggregates) == 8
 
 
-def test_a_full_cube_does_not_rely_on_duckdbs_statistics(twin: Twin, tmp_path) -> None:
+def test_a_full_cube_does_not_rely_on_duckdbs_statistics(twin: Twin, tmp_path, monkeypatch) -> None:
     (tmp_path / "model.toml").write_text('dimensions.d.key = "k"\ncubes.f.joins.d = "k"')
-    twin.run("CREATE TABLE d AS SELECT 1 AS k; CREATE TABLE f AS SELECT 1 AS k, 1 AS a, i FROM range(5000) AS r(i)")
-    twin.run("UPDATE f SET a = i")
+    twin.run("CREATE TABLE d AS SELECT 1 AS k; CREATE TABLE f AS SELECT 1 AS k, 1 a, 1 b, i FROM range(5000) AS r(i)")
+    twin.run("UPDATE f SET a = i, b = i")
     twin.db.define(tmp_path / "model.toml")
     with pytest.raises(rolap.MaterializeError, match="about 5,001 rows"):
         twin.db.materialize(by=["a"], full=True, budget=100)
-    twin.db.sql("SET disabled_optimizers = 'statistics_propagation'")
+    monkeypatch.setattr(advise, "_FULL_CUBE_ROWS", 0)
+    with pytest.raises(rolap.MaterializeError, match=r"about 15,001 rows .* the limit is 10,000"):
+        twin.db.materialize(by=["a", "b"], full=True)
     assert len(twin.db.materialize(by=["a"], full=True).aggregates) == 2
 
 
@@ -139,6 +142,18 @@ def test_a_workload_serves_other_constants_and_neighbouring_levels(shop, tmp_pat
     assert "Passed over 1 statement" in str(report)
     for level in ("region", "state", "city"):
         shop.check(query.format(level, "'Bakery'"), route="auto", source="aggregate")
+
+
+def test_calls_that_cannot_retract_are_stored_only_where_they_are_asked(shop):
+    spread = "SELECT region, stddev(quantity), max(quantity) FROM sales JOIN market USING (market_id) GROUP BY 1"
+    total = "SELECT name, sum(quantity) FROM sales JOIN product USING (product_id) GROUP BY 1"
+    shop.db.materialize(workload=[spread, total])
+    shop.check(spread, route="auto", source="aggregate")
+    shop.check(total.replace("quantity", "sales_amt"), route="auto", source="aggregate")  # a measure of the cube
+    for aggregate in shop.db.status().aggregates:
+        assert "sum(sales.quantity)" in aggregate.partials
+        assert ("max(sales.quantity)" in aggregate.partials) == any("market" in level for level in aggregate.levels)
+    assert shop.db.materialize(workload=[spread, total]).aggregates == []
 
 
 def test_history_holds_shapes_without_values_and_guides_the_advisor(tmp_path):

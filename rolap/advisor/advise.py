@@ -2,22 +2,26 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations, product
-from math import prod
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations, product, starmap
+from math import inf, prod
 
 import numpy as np
 
 from rolap.advisor.greedy import Floats, Selection
 from rolap.advisor.lattice import Lattice, Node, determines, subsets
 from rolap.aggregates.aggregate import Aggregate
+from rolap.aggregates.build import BITS_PER_ENTRY
 from rolap.aggregates.design import design_for, table_name
 from rolap.aggregates.match import Match
 from rolap.aggregates.sample import Ceiling, Sample
 from rolap.aggregates.state import State
 from rolap.errors import MaterializeError
 from rolap.query.binder import Binder
+from rolap.query.partials import Partial
 from rolap.query.refusal import Refusal
 from rolap.query.star import Call, StarQuery, Table, Term, attributes_of
 
@@ -44,60 +48,59 @@ class Proposal:
 
 @dataclass(frozen=True)
 class _Question:
-    """Queries that need the same keys. Only distinct counts and quantiles make a difference to what can serve them."""
+    """Queries that need the same keys and calls. An aggregate stores the calls of the questions that it serves."""
 
     keys: Node
-    heavy_calls: frozenset[Call]
+    calls: frozenset[Call]
 
 
 class Advisor:
-    def __init__(self, lattice: Lattice, state: State, calls: Sequence[Call]) -> None:
+    def __init__(self, lattice: Lattice, state: State, measures: Sequence[Call]) -> None:
         self._lattice, self._star, self._state = lattice, lattice.star, state
         self._binder = Binder(state.session.catalog)
         self._fact_rows = state.size(table_name(self._star.fact))
-        self._is_heavy: dict[Call, bool] = {}
-        self._calls = self._storable(calls)
-        self._leaky: set[Table] = set()
+        self._partials = cache(self._find_partials)
+        self._measures = [call for call in measures if self._partials(call)]
 
     def within_budget(self, workload: Counter[StarQuery], budget: int) -> tuple[list[Proposal], float]:
         """The aggregates to add, largest first, and the expected gain. A workload holds weighted shapes."""
+        every_call = dict.fromkeys([*self._measures, *(call for shape in workload for call in shape.calls)])
         asked, guessed = self._questions(workload)
         questions = list(dict.fromkeys([*asked, *guessed]))
         nodes = self._candidates(asked, questions)
-        existing = [a for a in self._state.aggregates if a.fact == self._star.fact.source and not a.stale]
-        sample = self._sample(nodes)
+        sample = self._sample([*nodes, *(partial.arguments for partial in self._sets(every_call))])
         # The flag of a join that many facts miss splits every group, so it is kept only where it may be needed.
-        self._leaky = {j for j in self._star.joins if sample.groups([j.matched.term]) > 1} - _idle_joins(workload)
-        keys = [_stored_keys(self._query(node, self._calls)) for node in nodes]
+        leaky = {join for join in self._star.joins if sample.groups([join.matched.term]) > 1} - _idle_joins(workload)
+        keys = [_stored_keys(self._star.query(node, self._measures, without=leaky)) for node in nodes]
         rows = np.array(list(map(sample.groups, keys)), float)
+        costs = self._costs(nodes, rows, questions)
+        self._charge_for_sets(costs, keys, questions, sample)
 
+        existing = [a for a in self._state.aggregates if a.fact == self._star.fact.source and not a.stale]
         advised = [aggregate for aggregate in existing if aggregate.definition.is_advised]
-        most = MOST_CUBOIDS if workload else _MOST_GUESSES - len(advised)
-        spent = sum(aggregate.contents.rows for aggregate in advised)
-        sizes = np.array(list(map(sample.at_most, keys)))
-        baseline = np.minimum(self._fact_rows, self._existing_costs(existing, questions))
-        overhead = 1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES)
-        selection = Selection(self._costs(nodes, rows, questions), sizes, baseline, budget - spent, overhead, most)
+        selection = Selection(
+            costs,
+            sizes=np.array(list(map(sample.at_most, keys))),
+            baseline=np.minimum(self._fact_rows, self._existing_costs(existing, questions)),
+            budget=budget - sum(aggregate.contents.rows for aggregate in advised),
+            overhead=1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES),
+            most=MOST_CUBOIDS if workload else _MOST_GUESSES - len(advised),
+        )
         # What was asked comes first. Guesses get what is left.
         weights = [np.array([counts[question] for question in questions], float) for counts in (asked, guessed)]
         selection.serve(weights[0])
         selection.serve(weights[0] + weights[1])
 
-        costs = selection.costs_with(selection.chosen)
         proposals: list[Proposal] = []
-        for at in selection.chosen:
-            served = [question for question, cost in zip(questions, selection.costs[at], strict=True) if cost < np.inf]
-            best = [
-                question
-                for question, cost, least in zip(questions, selection.costs[at], costs, strict=True)
-                if cost == least
-            ]
-            heavy = {call for question in served for call in question.heavy_calls}
-            groups = _in_order_of_use(nodes[at], [question for question in best if question in asked] or best)
-            calls = [call for call, is_heavy in self._is_heavy.items() if not is_heavy or call in heavy]
-            proposals.append(Proposal(self._query(groups, calls), int(rows[at]), rank=len(proposals)))
-        gain = np.exp(np.average(np.log(max(self._fact_rows, 1) / np.maximum(costs, 1)), weights=weights[0]))
-        return self._with_scaffolds(proposals, sample), float(gain)
+        for at, numbers in selection.served().items():
+            served = [questions[number] for number in numbers]
+            groups = _in_order_of_use(nodes[at], [question for question in served if question in asked] or served)
+            wanted = {call for question in served for call in question.calls}
+            query = self._star.query(groups, [call for call in every_call if call in wanted], without=leaky)
+            proposals.append(Proposal(query, int(rows[at]), rank=len(proposals)))
+        savings = max(self._fact_rows, 1) / np.maximum(selection.costs_with(selection.chosen), 1)
+        gain = float(np.exp(np.average(np.log(savings), weights=weights[0])))
+        return self._with_scaffolds(proposals, sample, leaky), gain
 
     def full_cube(self, levels: Sequence[Term] | None, budget: int | None, needs_sizes: bool) -> list[Proposal]:
         """Every cuboid of these levels, or of the cube's hierarchies."""
@@ -112,28 +115,33 @@ class Advisor:
         sample: Sample | Ceiling = Ceiling(self._state.session, self._star.fact)
         if needs_sizes or budget is not None or sum(map(sample.groups, nodes)) > _SCAFFOLD_SHARE * self._fact_rows:
             sample = self._sample(nodes)  # which reads all the facts, and is not worth that for a cube that is small
-        proposals = [Proposal(self._star.query(node, self._calls), sample.groups(node)) for node in nodes]
+        proposals = [Proposal(self._star.query(node, self._measures), sample.groups(node)) for node in nodes]
         total = sum(proposal.rows for proposal in proposals)
         if total > limit:
             raise MaterializeError(
                 f"The full cube would have about {total:,} rows in {len(nodes):,} cuboids, for {self._fact_rows:,} "
                 f"facts; the limit is {limit:,} unless --budget sets another. {advice}"
             )
-        return self._with_scaffolds(proposals, sample)
+        return self._with_scaffolds(proposals, sample, leaky=())
 
     def _questions(self, workload: Counter[StarQuery]) -> tuple[Counter[_Question], Counter[_Question]]:
-        """What was asked, and what is likely to be asked next, with weights."""
-        asked, guessed = Counter[_Question](), Counter[_Question]()
+        """What was asked, and what is likely to be asked next, with weights.
+
+        Any sum of the workload may be asked at any level. Other calls are large or make a delete read the facts again,
+        so they stay with their own queries. The cube's measures may be many, so they are left out of the guesses.
+        """
+        measures = frozenset(call for call in self._measures if not self._sets([call]))
+        if not workload:
+            calls = dict.fromkeys([frozenset(self._measures), measures])
+            return Counter(starmap(_Question, product(self._lattice.likely_nodes(_LIKELY_NODES), calls))), Counter()
+        sums = frozenset(call for shape in workload for call in shape.calls if self._adds_up(call))
+        shapes, asked, guessed = Counter[_Question](), Counter[_Question](), Counter[_Question]()
         for shape, weight in workload.items():
-            heavy = frozenset(call for call in self._storable(shape.calls) if self._is_heavy[call])
-            asked[_Question(self._within_the_model(shape), heavy)] += weight
-        asked = Counter(dict(asked.most_common(_MOST_QUESTIONS // 2)))
-        for question, weight in asked.items():
+            shapes[_Question(self._within_the_model(shape), sums.union(filter(self._partials, shape.calls)))] += weight
+        for question, weight in shapes.most_common(_MOST_QUESTIONS // 2):
+            asked[_Question(question.keys, question.calls | measures)] += weight
             for node in self._lattice.neighbours(question.keys):
-                guessed[replace(question, keys=node)] += weight * _NEIGHBOUR_WEIGHT  # type: ignore[assignment]
-        if not asked:
-            heavy = frozenset(call for call in self._calls if self._is_heavy[call])
-            asked.update(_Question(node, heavy) for node in self._lattice.likely_nodes(_LIKELY_NODES))
+                guessed[_Question(node, question.calls)] += weight * _NEIGHBOUR_WEIGHT  # type: ignore[assignment]
         return asked, Counter(dict(guessed.most_common(_MOST_QUESTIONS - len(asked))))
 
     def _within_the_model(self, shape: StarQuery) -> Node:
@@ -157,60 +165,70 @@ class Advisor:
         covers = lacks.reshape(shape) @ needs.reshape(len(questions), len(terms)).T == 0
         return np.where(covers, np.maximum(rows, min(_INSTANT_ROWS, self._fact_rows / 20))[:, None], np.inf)
 
+    def _charge_for_sets(
+        self, costs: Floats, keys: Sequence[Node], questions: Sequence[_Question], sample: Sample
+    ) -> None:
+        """A distinct count or a quantile reads each value of each group: as a row, or as a bit."""
+        needs = [self._sets(question.calls) for question in questions]
+        for partial in set().union(*needs):
+            asking = np.array([partial in sets for sets in needs])
+            for at in np.flatnonzero(np.isfinite(costs[:, asking]).any(axis=1)).tolist():
+                entries = sample.groups([*keys[at], *partial.arguments])
+                bits = sample.groups(keys[at]) * sample.groups(partial.arguments) if partial.needs_dictionary else inf
+                costs[at, asking] = np.maximum(costs[at, asking], min(entries, bits / BITS_PER_ENTRY))
+
     def _existing_costs(self, existing: Sequence[Aggregate], questions: Sequence[_Question]) -> Floats:
-        light = [call for call, is_heavy in self._is_heavy.items() if not is_heavy]
-        usable = [aggregate for aggregate in existing if self._answers(aggregate, light)]
-        rows = np.array([aggregate.contents.rows for aggregate in usable], float)
-        costs = self._costs([aggregate.design.keys for aggregate in usable], rows, questions)
-        for calls in {question.heavy_calls for question in questions if question.heavy_calls}:
-            lacking = np.array([not self._answers(aggregate, calls) for aggregate in usable], bool)
-            costs[np.ix_(lacking, np.array([question.heavy_calls == calls for question in questions]))] = np.inf
+        rows = np.array([aggregate.contents.rows for aggregate in existing], float)
+        costs = self._costs([aggregate.design.keys for aggregate in existing], rows, questions)
+        for call in {call for question in questions for call in question.calls}:
+            lacking = np.array([not self._answers(aggregate, call) for aggregate in existing], bool)
+            costs[np.ix_(lacking, np.array([call in question.calls for question in questions]))] = np.inf
         least: Floats = costs.min(axis=0, initial=np.inf)
         return least
 
-    def _answers(self, aggregate: Aggregate, calls: Iterable[Call]) -> bool:
+    def _answers(self, aggregate: Aggregate, call: Call) -> bool:
         try:
-            Match(aggregate.design, self._star.query((), list(calls)), self._binder)
+            Match(aggregate.design, self._star.query((), [call], without=self._star.joins), self._binder)
         except Refusal:
             return False
         return True
 
-    def _storable(self, calls: Iterable[Call]) -> list[Call]:
-        """Those of the calls that an aggregate of the cube can store. From now on, each aggregate will."""
-        held, storable = {self._star.fact, *self._star.joins}, []
-        for call in calls:
-            if call not in self._is_heavy and all(a.table in held for term in call.terms for a in term.attributes):
-                try:
-                    partials = design_for(self._star.query((), [call]), self._binder).partials
-                except Refusal:
-                    continue
-                self._is_heavy[call] = any(partial.needs_dictionary or partial.rules.is_list for partial in partials)
-            storable += [call] if call in self._is_heavy else []
-        return storable
+    def _find_partials(self, call: Call) -> tuple[Partial, ...]:
+        """What a call takes to store. Nothing, if an aggregate of the cube can't."""
+        held = {self._star.fact, *self._star.joins}
+        if all(attribute.table in held for attribute in attributes_of(call.terms)):
+            with suppress(Refusal):
+                return design_for(self._star.query((), [call]), self._binder).partials
+        return ()
 
-    def _query(self, groups: Node, calls: Sequence[Call]) -> StarQuery:
-        return self._star.query(groups, calls, without=self._leaky)
+    def _sets(self, calls: Iterable[Call]) -> set[Partial]:
+        """The calls' partials that hold many values for each group."""
+        partials = (partial for call in calls for partial in self._partials(call))
+        return {partial for partial in partials if partial.needs_dictionary or partial.rules.is_list}
+
+    def _adds_up(self, call: Call) -> bool:
+        kinds = {partial.kind for partial in self._partials(call)}
+        return bool(kinds) and kinds <= {"count", "sum", "float_sum"}
 
     def _sample(self, nodes: Iterable[Node]) -> Sample:
         terms = [*(key for node in nodes for key in node), *(join.matched.term for join in self._star.joins)]
         return Sample(self._state.session, [self._star.fact, *self._star.joins], terms)
 
-    def _with_scaffolds(self, proposals: list[Proposal], sample: Sample | Ceiling) -> list[Proposal]:
+    def _with_scaffolds(
+        self, proposals: list[Proposal], sample: Sample | Ceiling, leaky: Collection[Table]
+    ) -> list[Proposal]:
         """Largest first, after any small aggregates that let several be rolled up from one scan of the facts."""
         proposals = sorted(proposals, key=lambda proposal: (-proposal.rows, -len(proposal.query.groups)))
-        scans: list[list[Proposal]] = []
-        for proposal in proposals:
-            keys = proposal.query.groups
-            if any(self._is_heavy[call] for call in proposal.query.calls):
+        scans: list[list[StarQuery]] = []
+        for query in (proposal.query for proposal in proposals if not self._sets(proposal.query.calls)):
+            if any(all(determines(_keys(scan), query.groups)) and {*query.calls} <= {*_calls(scan)} for scan in scans):
                 continue
-            if any(all(determines(_keys(scan), keys)) for scan in scans):
-                continue
-            sizes = [sample.groups(_keys([*scan, proposal])) for scan in scans]
+            sizes = [sample.groups(_keys([*scan, query])) * _widening(scan, query) for scan in scans]
             if sizes and min(sizes) <= min(_SCAFFOLD_SHARE * self._fact_rows, _MOST_SCAFFOLD_ROWS):
-                scans[sizes.index(min(sizes))].append(proposal)
+                scans[sizes.index(min(sizes))].append(query)
             else:
-                scans.append([proposal])
-        shared = [self._query(_keys(scan), scan[0].query.calls) for scan in scans if len(scan) > 1]
+                scans.append([query])
+        shared = [self._star.query(_keys(scan), _calls(scan), without=leaky) for scan in scans if len(scan) > 1]
         return [*(Proposal(query, sample.groups(query.groups), is_scaffold=True) for query in shared), *proposals]
 
 
@@ -224,8 +242,17 @@ def _stored_keys(query: StarQuery) -> Node:
     return (*query.groups, *(join.matched.term for join in query.joins))
 
 
-def _keys(proposals: Iterable[Proposal]) -> Node:
-    return tuple(dict.fromkeys(key for proposal in proposals for key in proposal.query.groups))
+def _keys(queries: Iterable[StarQuery]) -> Node:
+    return tuple(dict.fromkeys(key for query in queries for key in query.groups))
+
+
+def _calls(queries: Iterable[StarQuery]) -> list[Call]:
+    return list(dict.fromkeys(call for query in queries for call in query.calls))
+
+
+def _widening(scan: Sequence[StarQuery], query: StarQuery) -> float:
+    """How many times more calls a scan computes if the query shares it."""
+    return (1 + len(_calls([*scan, query]))) / (1 + len(_calls(scan)))
 
 
 def _distinct(nodes: Iterable[Node]) -> list[Node]:

@@ -29,6 +29,14 @@ class Selection:
         cheapest: Floats = np.minimum(self.baseline, self.costs[cuboids].min(axis=0, initial=np.inf))
         return cheapest
 
+    def served(self) -> dict[int, list[int]]:
+        """For each chosen cuboid, the queries that will read it: of those that cost the same, the smallest."""
+        served: dict[int, list[int]] = {cuboid: [] for cuboid in self.chosen}
+        by_size = sorted(self.chosen, key=lambda cuboid: self.sizes[cuboid])
+        for query in np.flatnonzero(self.costs_with(self.chosen) < self.baseline):
+            served[by_size[self.costs[by_size, query].argmin()]].append(int(query))
+        return served
+
     def serve(self, weights: Floats) -> None:
         """Add cuboids for queries of these weights until none that helps fits, and drop those that later ones outdo."""
         dropped = np.zeros(len(self.sizes), bool)
