@@ -42,8 +42,7 @@ _MOMENTARY_WORDS = frozenset(
 )
 
 
-_MOST_PARSED = 256
-_LONGEST_PARSED = 20_000  # characters
+_MOST_PARSED_CHARACTERS = 200_000
 
 
 class TableName(NamedTuple):
@@ -119,7 +118,8 @@ class Catalog:
         self.types: dict[Any, str] = {}  # of expressions, remembered for as long as the names hold
         self.listings: Listings = {} if pinned is None else pinned
         self._is_pinned = pinned is not None
-        self._parsed: dict[str, list[duckdb.Statement]] = {}
+        self._parsed: dict[str, duckdb.Statement | str] = {}
+        self._parsed_characters = 0
         self._columns: dict[Entry, tuple[Column, ...]] = {}
         self._views: dict[Entry, ParquetView | str] = {}
         self._files: dict[Entry, Files] = {}
@@ -129,12 +129,13 @@ class Catalog:
 
         A failure here leaves an open transaction alone. The results are kept here because settings steer the parser.
         """
-        parsed = self._parsed.get(query) or self.connection.extract_statements(query)
-        if len(query) < _LONGEST_PARSED:
-            if len(self._parsed) >= _MOST_PARSED:
-                self._parsed.clear()
-            self._parsed[query] = parsed
-        return parsed[0] if len(parsed) == 1 else query
+        if query not in self._parsed:
+            if self._parsed_characters > _MOST_PARSED_CHARACTERS:
+                self._parsed, self._parsed_characters = {}, 0
+            parsed = self.connection.extract_statements(query)
+            self._parsed[query] = parsed[0] if len(parsed) == 1 else query
+            self._parsed_characters += len(query)
+        return self._parsed[query]
 
     def sql(self, table: TableName) -> str:
         """A table's name in full, so that nothing can shadow it."""

@@ -12,7 +12,7 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from rolap.errors import Error, QueryError
-from rolap.request import Params, statements
+from rolap.request import Params, named, statements
 from rolap.result import Result, Row, returns_rows
 
 if TYPE_CHECKING:
@@ -74,18 +74,23 @@ class Cursor(ABC):
         self.description, self.rowcount, self._rows = None, -1, None
         with _classified_errors():
             result = self.sql(sql, params)
-            rows = iter(result)
             if statements(sql) and returns_rows(statements(sql)[-1].tokens, result):
-                self.description, self._rows = list(map(Column, result.columns, result.types)), rows
+                names, types, self._rows = result._described_rows()
+                self.description = list(map(Column, names, types))
             else:
-                self.rowcount, self._rows = next(rows, [-1])[0], iter(())
+                self.rowcount, self._rows = (result.fetchall() or [(-1,)])[0][0], iter(())
         return self
 
     def executemany(self, sql: str, param_sets: Iterable[Params]) -> Self:
         """Run a statement once for each set of parameters, in one transaction."""
         self.description, self.rowcount, self._rows = None, 0, iter(())
         with _classified_errors(), self.transaction():
-            counts = [self.execute(sql, params).rowcount for params in param_sets]
+            texts, waiting = statements(sql), iter(param_sets)
+            # The first set takes the usual way, which provides whatever the statement needs.
+            one_by_one = islice(waiting, 1 if len(texts) == 1 and texts[0].inserts_values else None)
+            counts = [self.execute(sql, params).rowcount for params in one_by_one]
+            if rest := list(map(named, waiting)):
+                counts.append(self._executor.insert_many(texts[0], rest))
         self.rowcount = -1 if -1 in counts else sum(counts)
         return self
 

@@ -16,8 +16,9 @@ from rolap.index.cost import Wait
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder, fill
 from rolap.query.refusal import Refusal
+from rolap.query.statement import MOST_TOKENS
 from rolap.request import Text
-from rolap.rewriter import Rewrite, base_source, rewrite
+from rolap.rewriter import Rewrite, base_source, facts_named, rewrite
 from rolap.store.session import Session
 from rolap.tokens import QUERY_STARTS
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 _MOST_SHAPES = 2000
 _MOST_PLANS_PER_SHAPE = 64
+_LONG_TEXT = 500  # tokens
+_SECONDS_PER_TOKEN, _SECONDS_PER_FACT = 30e-6, 10e-9  # to plan in Python, and to join and group in DuckDB
 
 
 @dataclass(frozen=True)
@@ -106,17 +109,18 @@ class Planner:
         known = self._unplanned.get(key)
         if known and not (parameters or known.wait):
             return known
-        if not (refused := refusal_at_a_glance(text, parameters, state)):
+        if refused := refusal_at_a_glance(text, parameters, state):
+            index, refusal = refused
+            sources = [base_source(index.fact, {index.subject: str(refusal)}, state)]
+        elif too_long := _too_long_to_plan(text, state):
+            sources, refusal = too_long
+        else:
             return None
-        index, refusal = refused
         only_reads = known.only_reads if known else _only_reads(text, Binder(self._session.catalog, (), parameters))
         if len(self._unplanned) >= _MOST_SHAPES:
             self._unplanned.clear()
-        self._unplanned[key] = Rewrite(
-            sources=[base_source(index.fact, {index.subject: str(refusal)}, state)],
-            only_reads=only_reads,
-            wait=refusal if isinstance(refusal, Wait) else None,
-        )
+        wait = refusal if isinstance(refusal, Wait) else None
+        self._unplanned[key] = Rewrite(sources=sources, only_reads=only_reads, wait=wait)
         return self._unplanned[key]
 
     def _rewrite(
@@ -141,6 +145,18 @@ class Planner:
         pinned = binder.pinned | ({str(number) for number in range(len(text.literals))} - binder.open_slots)
         plans[:] = [({slot: constant(slot) for slot in pinned}, made), *plans[: _MOST_PLANS_PER_SHAPE - 1]]
         return made
+
+
+def _too_long_to_plan(text: Text, state: State) -> tuple[list[Source], Wait] | None:
+    """A long list of values can take longer to plan than a small table does to read."""
+    if not _LONG_TEXT < len(text.tokens) <= MOST_TOKENS:
+        return None
+    planning, facts = len(text.tokens) * _SECONDS_PER_TOKEN, facts_named(text, state)
+    reason = f"planning so long a text waits until it has run for {planning:.2f} s in all; name a route to plan it now"
+    wait = Wait(reason, hash(text.shape), planning)
+    if wait.is_over or sum(map(state.size, facts)) * _SECONDS_PER_FACT > planning:
+        return None
+    return [base_source(fact, {None: reason}, state) for fact in facts], wait
 
 
 def _only_reads(text: Text, binder: Binder) -> bool:

@@ -37,6 +37,12 @@ class Text:
     def literals(self) -> list[str]:
         return [token.text for token in self.tokens if token.is_literal]
 
+    @property
+    def inserts_values(self) -> bool:
+        """Whether it is an INSERT that reads no table and returns no rows."""
+        words = {token.word for token in self.tokens}
+        return self.starts_with("insert") and words.isdisjoint(["select", "from", "returning"])
+
     def starts_with(self, *words: str) -> bool:
         return tuple(token.word for token in self.tokens[: len(words)]) == words
 

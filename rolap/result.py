@@ -14,7 +14,7 @@ from rolap.explore.charts import MOST_POINTS, ROW_KINDS, Chart, ChartError, Draw
 from rolap.explore.grid import Grid, html, is_numeric
 from rolap.plan import Source
 from rolap.quoting import fold
-from rolap.tokens import QUERY_STARTS, Token, find, row_changes, tokenize
+from rolap.tokens import Token, find, is_query, tokenize
 
 if TYPE_CHECKING:
     import pandas
@@ -144,10 +144,13 @@ class Result(Drawable):
 
     def __iter__(self) -> Iterator[Row]:
         """DuckDB holds the rows and hands them over a few at a time, so the loop may run other statements."""
-        return self._reader.read(lambda relation: _started(relation.iter_rows()))
+        return self._described_rows()[2]
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         return self._reader.read(lambda relation: self._settled(relation).__arrow_c_stream__(requested_schema))
+
+    def _described_rows(self) -> tuple[list[str], list[DuckDBPyType], Iterator[Row]]:
+        return self._reader.read(lambda relation: (relation.columns, relation.types, _started(relation.iter_rows())))
 
     def _repr_html_(self) -> str | None:
         if not self.columns:
@@ -181,10 +184,6 @@ def returns_rows(tokens: Sequence[Token], result: Result) -> bool:
 
 def _asks_for_rows(tokens: Sequence[Token]) -> bool:
     return is_query(tokens) or find(tokens, "returning") is not None
-
-
-def is_query(tokens: Sequence[Token]) -> bool:
-    return tokens[0].word in QUERY_STARTS and not row_changes(tokens)
 
 
 def _fetched(connection: DuckDBPyConnection, keep: DuckDBPyRelation) -> Iterator[Row]:

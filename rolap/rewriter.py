@@ -76,6 +76,17 @@ def base_source(fact: TableName, reasons: Reasons, state: State) -> Source:
     return Source("base", str(fact), str(fact), rows, rows, refusals=refusals)
 
 
+def facts_named(text: Text, state: State) -> list[TableName]:
+    """The fact tables that a text may read, going by its words."""
+    catalog = state.session.catalog
+    words = catalog.reach(text.tokens).words
+    return [fact for fact in sorted(_all_facts(state)) if fold(fact.name) in words and catalog.entry(fact)]
+
+
+def _all_facts(state: State) -> set[TableName]:
+    return known_facts(state) | {index.fact for index in state.indexes}
+
+
 class _Rewriter:
     def __init__(self, text: Text, route: Route, state: State, binder: Binder, with_indexes: bool) -> None:
         self.text, self.route, self.state, self.binder = text, route, state, binder
@@ -85,7 +96,7 @@ class _Rewriter:
         self._unindexed: dict[int, Source | None] = {}  # in the place of an index: the base tables, or an aggregate
 
     def run(self) -> None:
-        self.facts = known_facts(self.state) | {index.fact for index in self.state.indexes}
+        self.facts = _all_facts(self.state)
         views = {a.view_ddl: a.definition.sql for a in self.state.aggregates if a.view_ddl}
         statement = Statement(self.text.sql, self.text.tokens, self.binder, self.facts or None, views)
         self.result.only_reads = True
@@ -116,8 +127,7 @@ class _Rewriter:
         if result.sources:
             facts = [fact for source in result.sources for fact in facts if str(fact) == source.fact]
         elif facts:
-            words = self.binder.catalog.reach(self.text.tokens).words
-            facts = [fact for fact in facts if fold(fact.name) in words and self.binder.catalog.entry(fact)]
+            facts = facts_named(self.text, self.state)
         result.sources = [self._base(fact, {None: reason}) for fact in facts]
         result.asked = [asked._replace(aggregate=None) for asked in result.asked]
 
@@ -157,7 +167,8 @@ class _Rewriter:
         if not instances:
             raise scope.unmerged or Refusal(f"{fact} is read inside a join or a PIVOT that has to see its rows")
         block = (Block if aggregates else Listing)(scope, instances[0])
-        check_quirks(block.query, self.binder)
+        if self.route != "base":
+            check_quirks(block.query, self.binder)
         return block
 
     def _source(self, block: Block, fact: TableName) -> Source:

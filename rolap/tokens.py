@@ -12,12 +12,11 @@ QUERY_STARTS = ("select", "from", "with", "pivot", "pivot_wider", "unpivot", "va
 VERBS = ("insert", "update", "delete", "merge", "truncate")
 _ODD_SPACES = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _KINDS = {
-    duckdb.token_type.keyword: "word",
-    duckdb.token_type.identifier: "word",
-    duckdb.token_type.operator: "symbol",
-    duckdb.token_type.numeric_const: "number",
-    duckdb.token_type.string_const: "string",
-    duckdb.token_type.comment: "comment",
+    "keyword": "word",
+    "identifier": "word",
+    "numeric_const": "number",
+    "string_const": "string",
+    "comment": "comment",
 }
 
 
@@ -58,9 +57,11 @@ def tokenize(sql: str) -> list[Token]:
     folded = fold(original)
     tokens = []
     for start, end, (_, mark) in zip(starts, [*starts[1:], len(sql)], marks, strict=False):
-        kind = _KINDS.get(mark, "symbol")
+        # Hashing an enum and calling Token run in Python, which would double the time of a long list of values.
+        kind = _KINDS.get(mark._name_, "symbol")  # type: ignore[attr-defined]
         if kind != "comment" and (text := original[start : start + len(sql[start:end].rstrip())]):
-            tokens.append(Token(kind, text, start, folded[start : start + len(text)] if kind == "word" else text))
+            word = folded[start : start + len(text)] if kind == "word" else text
+            tokens.append(tuple.__new__(Token, (kind, text, start, word)))
     return tokens
 
 
@@ -97,6 +98,15 @@ def row_changes(tokens: Sequence[Token]) -> list[int]:
         for at, token in enumerate(tokens[:-1])
         if token.word in VERBS and tokens[at + 1].kind != "symbol" and (at == 0 or tokens[at - 1].text in ("(", ")"))
     ]
+
+
+def is_query(tokens: Sequence[Token]) -> bool:
+    return tokens[0].word in QUERY_STARTS and not row_changes(tokens)
+
+
+def only_counts(tokens: Sequence[Token]) -> bool:
+    """Whether it changes rows, and returns just their number."""
+    return tokens[0].word in VERBS and all(token.word != "returning" for token in tokens)
 
 
 def dotted_name(tokens: Sequence[Token]) -> list[str]:

@@ -18,6 +18,7 @@ LAYERS = """
     advisor planner materializing indexing
     modelling inspection explore
     result
+    readers
     executor
     commands loading table_functions
     cursor dispatch

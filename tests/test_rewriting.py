@@ -160,6 +160,16 @@ def test_a_null_parameter_in_a_list_is_refused_like_null(shop, item):
         shop.check(sql, [value], source=source)
 
 
+def test_a_long_text_on_few_facts_is_planned_once_it_has_taken_as_long(shop):
+    sql = f"SELECT genre, sum(paid) FROM {STAR} WHERE day_id IN ({', '.join(map(str, range(300)))}) GROUP BY genre"
+    assert "so long a text" in str(shop.check(sql, route="auto", source="base"))
+    shop.check(sql, source="v")
+    for _ in range(1000):
+        if shop.db.sql(sql).fetchall() and shop.db.explain(sql).sources[0].name == "v":
+            break
+    shop.check(sql, route="auto", source="v")
+
+
 def test_planning_never_runs_a_write(shop):
     moved = "WITH gone AS (DELETE FROM sales WHERE shop_id = 10 RETURNING *) SELECT count(*) AS n FROM gone"
     shop.db.explain(f"CREATE TABLE archive AS {moved}")

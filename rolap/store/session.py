@@ -47,17 +47,15 @@ class Session:
         self.spark: SparkScanner | None = None  # reads the facts for the command that is running
 
     def execute(self, query: str, params: object = None) -> duckdb.DuckDBPyConnection:
-        """Start a query that may well come again."""
         return self.connection.execute(self.catalog.parse(query), params)
 
     def bind(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        """A relation for a query that may well come again."""
         return self.connection.sql(self.catalog.parse(query), params=params)
 
     def relation(self, sql: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """DuckDB's `sql`, which runs a write at once and only binds a query."""
         try:
-            return self.connection.sql(sql, params=params)
+            return self.bind(sql, params)
         except (duckdb.BinderException, duckdb.CatalogException) as error:
             # Only execute() points at the place in the text. It would end a transaction, though.
             if not self._transaction and "\nLINE " not in str(error):
@@ -69,7 +67,7 @@ class Session:
         self.database.disconnect(self.connection, self.added_functions)
 
     def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql, parameters).fetchall()
+        return self.execute(sql, parameters).fetchall()
 
     def value(self, sql: str, parameters: object = None) -> Any:
         return self.rows(sql, parameters)[0][0]

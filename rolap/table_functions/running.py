@@ -14,11 +14,11 @@ from rolap.mining.tables import Rowwise
 from rolap.plan import Plan, Route, Source
 from rolap.progress import Progress
 from rolap.request import Text
-from rolap.result import Reader, Row, is_query
+from rolap.result import Reader, Row
 from rolap.table_functions.calls import Call, calls_in, parameters_of, plain_value, with_numbered_parameters
 from rolap.table_functions.inputs import to_arrow
 from rolap.table_functions.loans import Loans
-from rolap.tokens import find
+from rolap.tokens import find, is_query
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any]

@@ -20,8 +20,8 @@ from rolap.explore.charts import Chart
 from rolap.explore.grid import Grid
 from rolap.plan import Route
 from rolap.reports import plural
-from rolap.result import Result, Spelling, as_text, is_query, returns_rows
-from rolap.tokens import find, tokenize
+from rolap.result import Result, Spelling, as_text, returns_rows
+from rolap.tokens import find, is_query, tokenize
 
 if TYPE_CHECKING:
     from rolap.explore.view import View
