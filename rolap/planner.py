@@ -17,6 +17,7 @@ from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder, fill
 from rolap.query.refusal import Refusal
 from rolap.query.statement import MOST_TOKENS
+from rolap.quoting import quote
 from rolap.request import Text
 from rolap.rewriter import Rewrite, base_source, facts_named, rewrite
 from rolap.store.session import Session
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_SHAPES = 2000
 _MOST_PLANS_PER_SHAPE = 64
+_MOST_PREPARED = 128
 _LONG_TEXT = 500  # tokens
 _SECONDS_PER_TOKEN, _SECONDS_PER_FACT = 30e-6, 10e-9  # to plan in Python, and to join and group in DuckDB
 
@@ -71,6 +73,7 @@ class Planner:
         self._state = State(session)
         self._plans: dict[tuple[object, ...], list[tuple[dict[str, str], Rewrite]]] = {}
         self._unplanned: dict[tuple[str, ...], Rewrite] = {}  # by text and the parameters' names
+        self._prepared: dict[str, str] = {}
 
     @property
     def state(self) -> State:
@@ -80,7 +83,18 @@ class Planner:
             self._state = State(self._session)
             self._plans.clear()
             self._unplanned.clear()
+            self._prepared.clear()
         return self._state
+
+    def prepared(self, sql: str) -> str:
+        """What to run for the SQL of a fixed rewrite. Over an index's rows, DuckDB then keeps its own plan too."""
+        if sql not in self._prepared:
+            if len(self._prepared) >= _MOST_PREPARED:
+                self._prepared.clear()  # and their names are used again
+            name = quote(f"rolap query {len(self._prepared)}")
+            self._session.connection.execute(f"PREPARE {name} AS {sql}")
+            self._prepared[sql] = f"EXECUTE {name}"
+        return self._prepared[sql]
 
     def plan(self, text: Text, parameters: Mapping[str, Any], route: Route, checks_later: bool = False) -> Planned:
         """For a caller that `checks_later` that the state still holds, Parquet files are taken to be as they were."""

@@ -89,9 +89,13 @@ class Query:
         return self._timed(self._executor.session.bind, take)
 
     def fetchall(self) -> list[Row]:
-        # This binds the statement once, where a relation binds it twice.
-        rows: list[Row] = self._timed(self._executor.session.execute, lambda started: started.fetchall())
+        # This binds the statement once at most, where a relation binds it twice.
+        rows: list[Row] = self._timed(self._execute, lambda started: started.fetchall())
         return rows
+
+    def _execute(self, sql: str, params: object) -> duckdb.DuckDBPyConnection:
+        is_fixed = self._planned.rewrite.is_fixed and not self._fell_back
+        return self._executor.session.execute(self._executor.planner.prepared(sql) if is_fixed else sql, params)
 
     def _timed(self, start: Callable[..., Any], take: Callable[[Any], T]) -> T:
         with self._executor.turn():

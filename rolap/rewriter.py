@@ -51,6 +51,7 @@ class Rewrite:
     problem: str | None = None  # the last reason for which a block, or all, could not be read as a star query
     only_reads: bool = False  # it binds, and calls nothing volatile
     joins: dict[int, StarJoin] = field(default_factory=dict)  # by block; each must run before the template does
+    is_fixed: bool = False  # DuckDB's plan for the template holds for any constants, and any rows of the joins
     wait: Wait | None = None  # if an index was passed over only for work that is done once
     fallback: Rewrite | None = None  # the plan without the indexes, where that is simply the user's own text
 
@@ -111,6 +112,19 @@ class _Rewriter:
                 raise Refusal("the rewritten query would have other column names or types")
             self.result.fallback = self._fallback()
             self.result.template = template
+            self.result.is_fixed = bool(self.result.joins) and "\0" not in template and self._is_fixed(statement)
+
+    def _is_fixed(self, statement: Statement) -> bool:
+        """Whether it reads just the warehouse's stars: no clock, file or data frame, and no PIVOT's values."""
+        others = (node for node in statement.tree.find_all(exp.Table) if not statement.cte(node))
+        joined = (join.source for query in self.result.queries for join in query.joins)
+        return not (
+            any(others)
+            or any(isinstance(source, str) for source in joined)
+            or len(self.result.queries) < len(self.result.sources)
+            or statement.tree.find(exp.Pivot)
+            or statement.catalog.is_momentary(statement.reach)
+        )
 
     def _fallback(self) -> Rewrite | None:
         others = (self._unindexed.get(at, source) for at, source in enumerate(self.result.sources))
