@@ -19,14 +19,15 @@ from rolap.index.listing import Listing
 from rolap.index.memory import thread_count
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder
-from rolap.query.block import Block, is_aggregating
+from rolap.query.block import Block
 from rolap.query.dialect import render
 from rolap.query.joins import select_sql
 from rolap.query.meaning import check_builtins
 from rolap.query.pivot import group_before_pivots
 from rolap.query.quirks import check_quirks
 from rolap.query.refusal import Refusal
-from rolap.query.scope import Scope, from_items, plain_select, tables_read
+from rolap.query.scope import Scope
+from rolap.query.selects import from_items, is_aggregating, plain_select, tables_read
 from rolap.query.shape import label_of, shape_of
 from rolap.query.star import StarQuery
 from rolap.query.statement import Statement
@@ -192,23 +193,20 @@ class _Rewriter:
             return self._base(fact, {None: f"{fact} has no index; build one with `rolap index`"})
         choice: Choice | None = None
         reasons: dict[str, str] = {}
+        advice: dict[None, str] = {}
         if self.route != "index" and not isinstance(block, Listing):
             choice, reasons = choose(block.query, self.state, self.binder, at_any_cost=self.route == "aggregate")
-        advice = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
-        is_advised = not reasons and self.route != "index" and not isinstance(block, Listing)
-        unindexed = None if choice else self._base(fact, {None: advice} if is_advised else reasons)
-        tries_index = self.with_indexes and self.route != "aggregate" and self._has_index(fact)
-        if tries_index and (source := self._try_index(block, fact, choice, reasons)):
-            self._unindexed[len(self.result.sources)] = unindexed
-            return source
+            advice[None] = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
+        if self.with_indexes and self.route != "aggregate" and self._has_index(fact):
+            unindexed = None if choice else self._base(fact, reasons or advice)
+            if source := self._try_index(block, fact, choice, reasons):
+                self._unindexed[len(self.result.sources)] = unindexed
+                return source
         if not choice:
-            return self._base(fact, reasons or ({None: advice} if is_advised else {}))
+            return self._base(fact, reasons or advice)
         block.rewrite(choice.answer)
-        aggregate = choice.aggregate
-        base = self._base(fact, reasons)
-        return replace(
-            base, kind="aggregate", name=aggregate.name, rows=aggregate.contents.rows, pending=choice.rows.pending
-        )
+        name, rows = choice.aggregate.name, choice.aggregate.contents.rows
+        return replace(self._base(fact, reasons), kind="aggregate", name=name, rows=rows, pending=choice.rows.pending)
 
     def _has_index(self, fact: TableName) -> bool:
         return any(index.fact == fact for index in self.state.indexes)

@@ -170,6 +170,13 @@ def test_a_long_text_on_few_facts_is_planned_once_it_has_taken_as_long(shop):
     shop.check(sql, route="auto", source="v")
 
 
+def test_sqlglots_compiled_build_is_named_as_the_reason(shop, monkeypatch):
+    monkeypatch.setattr("rolap.query.dialect.SQLGLOTC_INSTALLED", True)
+    assert "uninstall sqlglotc" in str(shop.check("SELECT sum(paid) FROM sales", source="base"))
+    with pytest.raises(rolap.MaterializeError, match="uninstall sqlglotc"):
+        shop.db.sql("CREATE MATERIALIZED VIEW w AS SELECT sum(copies) FROM sales")
+
+
 def test_planning_never_runs_a_write(shop):
     moved = "WITH gone AS (DELETE FROM sales WHERE shop_id = 10 RETURNING *) SELECT count(*) AS n FROM gone"
     shop.db.explain(f"CREATE TABLE archive AS {moved}")

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from rolap.aggregates.design import Design, design_for, table_name
 from rolap.catalog import Catalog, Column, TableName
 from rolap.query.binder import Binder
-from rolap.query.block import Block, is_aggregating
+from rolap.query.block import Block
 from rolap.query.meaning import check_builtins
 from rolap.query.pivot import group_before_pivots
 from rolap.query.refusal import Refusal
-from rolap.query.scope import Scope, tables_read
+from rolap.query.scope import Scope
+from rolap.query.selects import is_aggregating, tables_read
 from rolap.query.star import StarQuery, Table, attributes_of
 from rolap.query.statement import Statement
 from rolap.quoting import quote

@@ -18,13 +18,12 @@ from sqlglot import exp
 from rolap.query.dialect import Node, Raw, Ref, bare, function_name, render
 from rolap.query.refusal import Refusal
 from rolap.query.rooting import Star
-from rolap.query.scope import Instance, Scope, aggregates, check_macro, check_supported
+from rolap.query.scope import Instance, Scope, check_macro, check_supported
+from rolap.query.selects import AFTER_GROUPING, aggregates, has_aggregates, own_nodes, windows
 from rolap.query.star import Call, StarQuery, Term
-from rolap.query.statement import Statement
 from rolap.quoting import fold
 
-_AFTER_GROUPING = ("expressions", "having", "qualify", "windows", "distinct", "order")
-_CLAUSES = {*_AFTER_GROUPING, "with_", "from_", "joins", "where", "group", "limit", "offset"}
+_CLAUSES = {*AFTER_GROUPING, "with_", "from_", "joins", "where", "group", "limit", "offset"}
 _GROUPING_SETS = (exp.Cube, exp.Rollup, exp.GroupingSets, exp.Tuple)
 
 
@@ -52,7 +51,7 @@ class Block:
         self._places: list[tuple[Node, Term | Call | int]] = []  # an int is the position of a select item
         self._groups: list[Term] = []
         self._read_groups()
-        for key in _AFTER_GROUPING:
+        for key in AFTER_GROUPING:
             clause = self._select.args.get(key) or []
             for node in clause if isinstance(clause, list) else [clause]:
                 self._read(node, key)
@@ -79,13 +78,13 @@ class Block:
         if clause and not clause.args.get("all"):
             for node in _grouping_expressions(clause):
                 self._read_group(node)
-        elif clause or not _has_aggregates(self._statement, self._select):
+        elif clause or not has_aggregates(self._statement, self._select):
             distinct = self._select.args.get("distinct")
-            if not clause and ((distinct and distinct.args.get("on")) or any(_windows(self._select))):
+            if not clause and ((distinct and distinct.args.get("on")) or any(windows(self._select))):
                 raise Refusal("DISTINCT ON, and DISTINCT over a window, depend on each row; use GROUP BY")
             keys = [item.unalias() for item in items if not self._is_after_grouping(item)]
             self._groups = [term for term in map(self._term, keys) if term.attributes]
-            if clause and not self._groups and not _has_aggregates(self._statement, self._select):
+            if clause and not self._groups and not has_aggregates(self._statement, self._select):
                 raise Refusal("its GROUP BY ALL has nothing to group by")
         if self._scope.merges_subqueries and self._has_grouping_sets():
             self._check_groups_are_apart()
@@ -152,15 +151,16 @@ class Block:
             self._places.append((node, term))
         elif not item or (is_column and clause != "having"):
             raise Refusal(f"{render(node)} is neither grouped by nor aggregated; list it in GROUP BY")
-        elif any(fold(column.name) == fold(node.name) for column in self._unaliased_columns()):
+        elif self._selected_columns(node.name):
             # The rewritten query spells that column's name out, which would take over the alias.
             raise Refusal(f"two columns are named {node.name}; rename one")
         elif set(node.name) & set(".( "):  # it could be taken for a column of the source
             self._read_alias_by_its_text(node, item)
 
-    def _unaliased_columns(self) -> list[Node]:
-        items = (bare(item.unalias()) for item in self._select.expressions if item.meta_get("name") or not item.alias)
-        return [item for item in items if isinstance(item, exp.Column)]
+    def _selected_columns(self, name: str) -> list[Node]:
+        """The select items that are a column of this name, and were given no alias by the user."""
+        items = (item for item in self._select.expressions if item.meta_get("name") or not item.alias)
+        return [item for item in items if isinstance(it := item.unalias(), exp.Column) and fold(it.name) == fold(name)]
 
     def _read_alias_by_its_text(self, node: exp.Column, item: Node) -> None:
         whole = bare(item.this)
@@ -179,9 +179,7 @@ class Block:
             return None
         if not isinstance(node, exp.Column) or node.table:
             return None
-        selected = [item for item in self._select.expressions if isinstance(item.unalias(), exp.Column)]
-        named = [item for item in selected if item.meta_get("name") or not item.alias]
-        named = [item for item in named if fold(item.unalias().name) == fold(node.name)]
+        named = self._selected_columns(node.name)
         if len({render(item.unalias()) for item in named}) > 1:
             raise Refusal(f"two columns are named {node.name}; rename one")
         return self._scope.aliased(node) or next(iter(named), None)
@@ -199,7 +197,7 @@ class Block:
 
     def _is_after_grouping(self, node: Node) -> bool:
         """Whether an expression needs the groups: it aggregates, has a window, or names an item that does."""
-        for part in _own_nodes(node):
+        for part in own_nodes(node):
             if isinstance(part, exp.Window) or aggregates(self._statement, part):
                 return True
             if function_name(part) in ("grouping", "grouping_id"):
@@ -243,36 +241,6 @@ class Block:
     def _has_grouping_sets(self) -> bool:
         clause = self._select.args.get("group")
         return bool(clause and clause.find(*_GROUPING_SETS))
-
-
-def is_aggregating(statement: Statement, select: exp.Select) -> bool:
-    return bool(select.args.get("group") or select.args.get("distinct")) or _has_aggregates(statement, select)
-
-
-def _has_aggregates(statement: Statement, select: exp.Select) -> bool:
-    return bool(select.args.get("having")) or any(
-        aggregates(statement, node) and not _is_window_function(node) for node in _after_grouping(select)
-    )
-
-
-def _is_window_function(node: Node) -> bool:
-    while isinstance(node.parent, exp.Filter | exp.WithinGroup) and node.arg_key == "this":
-        node = node.parent
-    return isinstance(node.parent, exp.Window) and node.arg_key == "this"
-
-
-def _windows(select: exp.Select) -> Iterator[Node]:
-    return (node for node in _after_grouping(select) if isinstance(node, exp.Window))
-
-
-def _after_grouping(select: exp.Select) -> Iterator[Node]:
-    for clause in select.iter_expressions():
-        if clause.arg_key in _AFTER_GROUPING:
-            yield from _own_nodes(clause)
-
-
-def _own_nodes(node: Node) -> Iterator[Node]:
-    return node.dfs(prune=lambda inner: isinstance(inner, exp.Query))
 
 
 def _grouping_expressions(node: Node) -> Iterator[Node]:

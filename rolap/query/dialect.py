@@ -15,8 +15,10 @@ from sqlglot.generator import Generator
 from sqlglot.generators.duckdb import DuckDBGenerator
 from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import SQLGLOTC_INSTALLED
 
 import rolap.tokens
+from rolap.query.refusal import Refusal
 from rolap.quoting import fold, quote
 
 Node = exp.Expr
@@ -24,6 +26,7 @@ Replacer = Callable[[Node], str | None]
 
 _OPERATORS = (exp.Binary, exp.Unary, exp.Between, exp.In, exp.AtTimeZone)
 _NOT_OPERATORS = (exp.Paren, exp.Dot, exp.PropertyEQ, exp.Kwarg)
+_INEQUALITIES: dict[type[Node], str] = {exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
 _TYPE_SYNONYMS = {"INT": "INTEGER", "INT4": "INTEGER", "INT8": "BIGINT", "TEXT": "VARCHAR", "STRING": "VARCHAR"}
 _CLAUSE_WORDS = ("select", "distinct", "from", "left", "join", "on", "using", "where", "group", "having", "order", "by")
 _CASELESS = frozenset([*_CLAUSE_WORDS, "as", "and", "or", "not", "in", "between", "is", "null", "all", "asc", "desc"])
@@ -56,6 +59,8 @@ class Ref(exp.Expression):
 
 def parse(sql: str) -> Node:
     """One statement or expression as a tree. Raises sqlglot's errors."""
+    if SQLGLOTC_INSTALLED:
+        raise Refusal("rolap extends sqlglot's parser, which its compiled build forbids; run `pip uninstall sqlglotc`")
     (tree,) = _Parser(dialect=_DIALECT).parse(_DIALECT.tokenize(sql), sql)
     assert tree is not None
     return _bracket(tree)
@@ -108,6 +113,14 @@ def operands(node: Node, connector: type[exp.Connector]) -> list[Node]:
         else:
             found.append(part)
     return found
+
+
+def bounds(node: Node) -> list[tuple[Node, str, Node]]:
+    """`a < b` read from either side, as (subject, operator, limit). Nothing for any other node."""
+    if operator := _INEQUALITIES.get(type(node)):
+        mirrored = operator.translate(str.maketrans("<>", "><"))
+        return [(node.this, operator, node.expression), (node.expression, mirrored, node.this)]
+    return []
 
 
 def respell(node: Node) -> None:

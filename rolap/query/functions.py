@@ -42,7 +42,8 @@ Recipe = Callable[[Call, Summary], str]
 _RECIPES: dict[str, tuple[int, Recipe]] = {}
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|HUGEINT|DECIMAL\(\d+,\d+\)|FLOAT|DOUBLE|BOOLEAN")
 _SKETCHES = ("approx_count_distinct", "approx_quantile", "approx_top_k", "reservoir_quantile")
-_ORDER_DEPENDENT = ("any_value", "arbitrary", "array_agg", "first", "group_concat", "last", "list", "listagg", "mode")
+_LISTING = ("array_agg", "group_concat", "list", "listagg", "string_agg")
+_ORDER_DEPENDENT = (*_LISTING, "any_value", "arbitrary", "first", "last", "mode")
 _IGNORES_REPEATS = ("min", "max", "bool_and", "bool_or", "bit_and", "bit_or")
 _UNMERGED = ("approx_count_distinct", "bit_xor", "entropy", "histogram", "kurtosis", "mad", "product", "skewness")
 
@@ -58,7 +59,7 @@ def finish(aggregate: Call, summary: Summary) -> str:
     name = aggregate.function
     if name in _SKETCHES:
         raise Refusal(f"merged sketches would not give the value of {name}(); use the exact function")
-    if name in (*_ORDER_DEPENDENT, "string_agg"):
+    if name in _ORDER_DEPENDENT:
         raise Refusal(f"{name}() depends on the order of the rows, which an aggregate does not keep")
     arity, recipe = _RECIPES.get(name, (-1, None))
     takes_distinct = name in (*_IGNORES_REPEATS, "count", "sum", "avg", "mean")

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from rolap.query.binder import Binder, is_constant
-from rolap.query.dialect import Node, Ref, bare, operands, render
+from rolap.query.dialect import Node, Ref, bare, bounds, operands, render
 from rolap.query.meaning import is_momentary
 from rolap.query.star import Term
 
-_BOUNDS: dict[type[Node], str] = {exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
-_MIRRORED = str.maketrans("<>", "><")
 _FAMILIES = (
     {"DATE", "TIMESTAMP"},
     {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "DECIMAL"},
@@ -83,14 +81,10 @@ class _Prover:
 
     def _bound(self, node: Node) -> tuple[Term, str, str] | None:
         """A comparison with a constant, as (subject, operator, constant)."""
-        if operator := _BOUNDS.get(type(node)):
-            for subject, value, way in (
-                (node.this, node.expression, operator),
-                (node.expression, node.this, operator.translate(_MIRRORED)),
-            ):
-                term = Term.of(bare(subject))
-                if (constant := self._constant(term, value)) and not self.binder.type_of(term).startswith("ENUM"):
-                    return term, way, constant
+        for subject, operator, limit in bounds(node):
+            term = Term.of(bare(subject))
+            if (constant := self._constant(term, limit)) and not self.binder.type_of(term).startswith("ENUM"):
+                return term, operator, constant
         return None
 
     def _constant(self, subject: Term, value: Node) -> str | None:

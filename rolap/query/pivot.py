@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from rolap.query.dialect import Node, Raw, call, function_name, render
 from rolap.query.refusal import Refusal
-from rolap.query.scope import aggregates
+from rolap.query.selects import aggregates
 from rolap.query.statement import Statement
 from rolap.quoting import fold
 

@@ -10,11 +10,10 @@ from sqlglot import exp
 from rolap.catalog import Column, TableName
 from rolap.query.dialect import Node, Raw, Ref, bare, function_name, needs_brackets, operands, render, respell
 from rolap.query.refusal import Refusal
+from rolap.query.selects import calls_inside, is_bracketed_join, plain_select
 from rolap.query.statement import Statement
-from rolap.quoting import fold, quote
-from rolap.tokens import tokenize
+from rolap.quoting import fold
 
-_PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "with_"}
 _UNSUPPORTED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Comprehension, exp.Window, exp.Unnest)
 _MOST_GROWTH = 2000  # nodes
 _EXPANDING = ("columns", "unnest", "unlist")
@@ -102,7 +101,7 @@ class Scope:
             else:
                 check_supported(copy)
                 check_macro(self.statement, copy)
-                if _calls_inside(self.statement, copy) & set(_EXPANDING):
+                if calls_inside(self.statement, copy) & set(_EXPANDING):
                     raise Refusal(f"{render(copy)} makes several rows of one; apply it after aggregating")
                 respell(copy)
         resolved: Node = holder.expressions[0].pop()
@@ -190,7 +189,7 @@ class Scope:
     def _add_item(self, item: Node, optional: bool) -> None:
         if item.args.get("sample"):
             raise Refusal("a sample is drawn from the rows themselves; remove it")
-        if _is_bracketed_join(item):
+        if is_bracketed_join(item):
             if optional:
                 raise Refusal("an outer join of joins in brackets is not rewritten; chain the joins")
             return self._add_tables(item.this, [])
@@ -281,7 +280,7 @@ def check_supported(node: Node) -> None:
 
 def check_macro(statement: Statement, node: Node) -> None:
     is_users = function_name(node) in statement.catalog.functions.users
-    if is_users and _calls_inside(statement, node) & _NAMING_FIELDS.keys():
+    if is_users and calls_inside(statement, node) & _NAMING_FIELDS.keys():
         raise Refusal(f"{render(node)} may name a struct's fields after its arguments; write it out")
 
 
@@ -292,61 +291,6 @@ def _reads_names(node: Node) -> bool:
         return any(fold(column.parts[0].name) in parameters for column in node.find_all(exp.Column))
     first_field = _NAMING_FIELDS.get(function_name(node) or "")
     return first_field is not None and not all(isinstance(a, exp.PropertyEQ) for a in node.expressions[first_field:])
-
-
-def plain_select(statement: Statement, item: Node) -> exp.Select | None:
-    """The SELECT behind a FROM item, if it does no more than join, filter and compute."""
-    cte = statement.cte(item) if isinstance(item, exp.Table) else None
-    if item.args.get("pivots") or (cte and cte.parent and cte.parent.args.get("recursive")):
-        return None
-    select = cte.this if cte else item.this if isinstance(item, exp.Subquery) else None
-    if not isinstance(select, exp.Select) or not select.args.get("from_") or select.meta_get("rewritten"):
-        return None
-    if any(value for key, value in select.args.items() if key not in _PLAIN_CLAUSES):
-        return None
-    if statement.has_twin_ctes or select.args.get("with_"):
-        return None
-    # Even inside a subquery, an aggregate of this SELECT's columns belongs to this SELECT.
-    nodes = (node for output in select.expressions for node in output.walk())
-    return None if any(isinstance(node, exp.Window) or aggregates(statement, node) for node in nodes) else select
-
-
-def from_items(select: exp.Select) -> Iterator[Node]:
-    """The tables and subqueries in a SELECT's FROM clause."""
-    clause = select.args.get("from_")
-    waiting = [*([clause] if clause else []), *(select.args.get("joins") or ())]
-    while waiting:
-        item = waiting.pop(0).this
-        waiting += item.args.get("joins") or ()
-        if _is_bracketed_join(item):
-            waiting.append(item)
-        else:
-            yield item
-
-
-def tables_read(statement: Statement, select: exp.Select) -> list[TableName]:
-    """The warehouse's tables that a SELECT reads row by row, itself or through plain subqueries."""
-    tables = []
-    for item in from_items(select):
-        if inner := plain_select(statement, item):
-            tables += tables_read(statement, inner)
-        elif isinstance(item, exp.Table) and (table := statement.catalog.table_name(statement.entry(item))):
-            tables.append(table)
-    return tables
-
-
-def aggregates(statement: Statement, node: Node) -> bool:
-    """Whether a node calls an aggregate function, or a macro that may."""
-    functions = statement.catalog.functions
-    return bool(_calls_inside(statement, node) & functions.aggregates) or isinstance(node, exp.WithinGroup)
-
-
-def _calls_inside(statement: Statement, node: Node) -> frozenset[str]:
-    """The function that a node calls and, if that is a macro, all that it calls in turn."""
-    name = function_name(node)
-    if name is not None and name in statement.catalog.functions.macros:
-        return statement.catalog.reach(tokenize(f"{quote(name)}("), into_views=False).calls
-    return frozenset([name] if name else [])
 
 
 def _outside_queries(node: Node) -> Iterator[Node]:
@@ -373,12 +317,6 @@ def _new_names(statement: Statement, item: Node) -> list[str]:
     cte = statement.cte(item) if isinstance(item, exp.Table) else None
     own, inherited = item.alias_column_names, cte.alias_column_names if cte else []
     return [*own, *inherited[len(own) :]]
-
-
-def _is_bracketed_join(item: Node) -> bool:
-    if not isinstance(item, exp.Subquery) or item.alias or item.args.get("pivots"):
-        return False
-    return isinstance(item.this, exp.Table) or bool(isinstance(item.this, exp.Subquery) and item.this.args.get("joins"))
 
 
 def _is_comma(join: exp.Join) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from rolap.query.binder import Binder, is_constant
-from rolap.query.dialect import Node, Ref, bare, call, function_name, render
+from rolap.query.dialect import Node, Ref, bare, bounds, call, function_name, render
 from rolap.query.meaning import is_momentary
 from rolap.query.star import Attribute, Term
 
@@ -66,13 +66,11 @@ class Buckets:
     def determine(self, node: Node, binder: Binder) -> bool:
         """Whether the expression has one value in each bucket."""
         if isinstance(node, exp.Between):
-            bounds = [(">=", node.args["low"]), ("<=", node.args["high"])]
-            return self._is_ours(node.this) and all(self._cuts_none(f"{{}} {op} ", end, binder) for op, end in bounds)
-        if operator := {exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}.get(type(node)):  # type: ignore[arg-type]
-            if self._is_ours(node.expression):
-                flipped = operator.translate(str.maketrans("<>", "><"))
-                return self._cuts_none(f"{{}} {flipped} ", node.this, binder)
-            return self._is_ours(node.this) and self._cuts_none(f"{{}} {operator} ", node.expression, binder)
+            ends = [(">=", node.args["low"]), ("<=", node.args["high"])]
+            return self._is_ours(node.this) and all(self._cuts_none(operator, end, binder) for operator, end in ends)
+        for subject, operator, limit in bounds(node):
+            if self._is_ours(subject):
+                return self._cuts_none(operator, limit, binder)
         grains, argument = _grains_read(node)
         while argument and not self._is_ours(argument) and _is_cast_to_date(argument):
             argument = bare(argument.this if isinstance(argument, exp.Cast) else argument.expressions[0])
@@ -81,18 +79,18 @@ class Buckets:
     def _is_ours(self, node: Node) -> bool:
         return isinstance(node, Ref) and node.this == self.attribute
 
-    def _cuts_none(self, comparison: str, bound: Node, binder: Binder) -> bool:
+    def _cuts_none(self, operator: str, bound: Node, binder: Binder) -> bool:
         """DuckDB compares the bound with both ends of the bucket that it falls in."""
         limit, kind = Term.of(bare(bound)), self.attribute.type
         if not is_constant(limit) or (kind == _ZONED and binder.catalog.settings["TimeZone"] not in ("UTC", "Etc/UTC")):
             return False
-        if _nests(self.grain, "day") and comparison[3:-1] in (">=", "<") and binder.type_of(limit) == "DATE":
+        if _nests(self.grain, "day") and operator in (">=", "<") and binder.type_of(limit) == "DATE":
             return True
         if is_momentary(limit, binder) or (binder.type_of(limit) == _ZONED and kind != _ZONED):
             return False
         start = f"date_trunc('{self.grain}', CAST({limit.sql} AS {kind}))"
         ends = (start, f"{start} + INTERVAL 1 {self.grain} - INTERVAL 1 MICROSECOND")
-        first, last = (comparison.format(f"CAST({end} AS {kind})") + limit.operand for end in ends)
+        first, last = (f"CAST({end} AS {kind}) {operator} {limit.operand}" for end in ends)
         return bool(binder.value(f"TRY(({first}) = ({last}))"))
 
 
