@@ -1,6 +1,6 @@
 """Every public feature through Python, SQL and the CLI, at three sizes, with peak memory and the peer's time.
 
-    python -m benchmarks.width [--scales 0.03 0.3 3] [--only warehouse|mining] [--folder DIR]
+    python -m benchmarks.width [--scales 0.03 0.3 3] [--only warehouse|files|mining] [--folder DIR]
 
 Python, SQL and the peers are timed warm, in one process for each size. A CLI run is a whole process. Memory is the
 highest resident size during the step, so it includes what DuckDB has cached by then. It needs Linux.
@@ -11,6 +11,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -21,11 +22,11 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import tpcds
 
-PARTS = {"warehouse": "benchmarks.width_warehouse", "mining": "benchmarks.width_mining"}
+PARTS = ("warehouse", "files", "mining")
 WAYS = ("Peer", "Python", "SQL", "CLI")
 
-Step = tuple[str, str, Callable[[], object] | list[str]]
-"""A feature, one of the ways to it, and the work: a function, or the arguments of a `rolap` command."""
+Step = tuple[str, str, Callable[[], object] | tuple[Callable[[], object], ...] | list[str]]
+"""A feature, one of the ways to it, and the work: a function, several for a median, or a command's arguments."""
 
 
 def main() -> None:
@@ -61,17 +62,17 @@ def measure(part: str, data: Path) -> Iterator[tuple[str, str, str]]:
 
 def work(part: str, data: str, folder: str) -> None:
     import rolap
+    from benchmarks.harness import timed
 
-    for feature, way, step in import_module(PARTS[part]).steps(Path(data), Path(folder)):
+    for feature, way, step in import_module(f"benchmarks.width_{part}").steps(Path(data), Path(folder)):
         if way == "CLI":
             outcome = step
         else:
             Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-            began = time.perf_counter()
             try:
-                step()
+                seconds = statistics.median(timed(run)[0] for run in (step if isinstance(step, tuple) else [step]))
                 peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-                outcome = cell(time.perf_counter() - began, int(peak))
+                outcome = cell(seconds, int(peak))
             except rolap.MiningError:
                 outcome = "refused"
         print(json.dumps([feature, way, outcome]), flush=True)
