@@ -144,11 +144,13 @@ def report(aggregate: Aggregate, state: State, is_new: bool) -> Built:
 def default_name(design: Design, taken: Collection[str]) -> str:
     """Such as sales_by_state_month: the fact table, and the first key that each table gives."""
     firsts: dict[object, str] = {}
-    for attribute in (attribute for key in design.levels for attribute in attributes_of([key]) if attribute.column):
-        assert attribute.column
-        firsts.setdefault(attribute.table if attribute.table.parent else attribute, attribute.column.name)
-    words = f"{design.fact.name}_by_{'_'.join(firsts.values())}" if firsts else f"{design.fact.name}_total"
-    stem = re.sub(r"\W+", "_", words)[:_LONGEST_NAME].strip("_")
+    for attribute in (attribute for key in design.levels for attribute in attributes_of([key])):
+        if attribute.column:
+            firsts.setdefault(attribute.table if attribute.table.parent else attribute, attribute.column.name)
+    words = [design.fact.name, "by" if firsts else "total", *firsts.values()]
+    while len(words) > 3 and len("_".join(words)) > _LONGEST_NAME:
+        words.pop()
+    stem = re.sub(r"\W+", "_", "_".join(words))[:_LONGEST_NAME].strip("_")
     return next(name for n in count(1) if fold(name := stem if n == 1 else f"{stem}_{n}") not in taken)
 
 

@@ -183,6 +183,16 @@ def test_timestamps_in_a_workload_are_stored_by_day(twin):
     twin.check(query, route="auto", source="aggregate")
 
 
+def test_long_names_keep_whole_columns_and_empty_columns_are_no_levels(twin, tmp_path):
+    a, b, c = (f"{letter}_column_with_a_long_name" for letter in "abc")
+    twin.run(f"CREATE TABLE f AS SELECT i % 2 {a}, i % 3 {b}, i % 5 {c}, NULL::TEXT AS empty FROM range(900) t(i)")
+    (tmp_path / "m.toml").write_text('cubes.f.measures.n = "count(*)"')
+    twin.db.define(tmp_path / "m.toml")
+    assert twin.db.materialize(by=[a, b, c], dry_run=True).aggregates[0].name == f"f_by_{a}_{b}"
+    advised = twin.db.materialize(dry_run=True).aggregates
+    assert {level for planned in advised for level in planned.levels} == {a, b, c}
+
+
 def test_a_lattice_of_millions_of_nodes(twin, tmp_path):
     for d in range(12):
         twin.run(

@@ -92,7 +92,7 @@ class Lattice:
         return [
             self.star.term(Level(role, column.name))
             for column, count in zip(columns, values, strict=True)
-            if count <= min(_MOST_VALUES_OF_A_LEVEL, rows / 2) and not column.type.startswith("DECIMAL")
+            if 0 < count <= min(_MOST_VALUES_OF_A_LEVEL, rows / 2) and not column.type.startswith("DECIMAL")
         ]
 
 

@@ -82,7 +82,8 @@ def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate
         if (narrow := _narrow_type(kind, largest))
     }
     columns = ", ".join(narrowed.get(column, column) for column in map(quote, design.names.values()))
-    order = f" ORDER BY {', '.join(design.key_columns[:_SORT_KEYS])}" if design.keys and count > _ROW_GROUP else ""
+    is_sorted = design.keys and count > _ROW_GROUP and not aggregate.definition.is_scaffold
+    order = f" ORDER BY {', '.join(design.key_columns[:_SORT_KEYS])}" if is_sorted else ""
     session.rows(
         f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS SELECT {columns} FROM {_STAGE}{order}"
     )
