@@ -253,6 +253,5 @@ def test_a_join_that_many_facts_miss_is_made_only_where_it_is_needed(shop):
     shop.check(by_region.format(""), source="aggregate")
     of_members = by_region.format("JOIN customer USING (customer_id)")
     shop.check(of_members, source="base")
-    shop.db.drop(all=True)
     shop.db.materialize(workload=[of_members])
     shop.check(of_members, source="aggregate")

@@ -81,7 +81,7 @@ class Advisor:
         selection = Selection(
             costs,
             sizes=np.array(list(map(sample.at_most, keys))),
-            baseline=np.minimum(self._fact_rows, self._existing_costs(existing, questions)),
+            baseline=np.minimum(self._fact_rows, self._existing_costs(existing, questions, leaky)),
             budget=budget - sum(aggregate.contents.rows for aggregate in advised),
             overhead=1 + budget * (_OVERHEAD_SHARE if workload else 1 / _MOST_GUESSES),
             most=MOST_CUBOIDS if workload else _MOST_GUESSES - len(advised),
@@ -177,18 +177,21 @@ class Advisor:
                 bits = sample.groups(keys[at]) * sample.groups(partial.arguments) if partial.needs_dictionary else inf
                 costs[at, asking] = np.maximum(costs[at, asking], min(entries, bits / BITS_PER_ENTRY))
 
-    def _existing_costs(self, existing: Sequence[Aggregate], questions: Sequence[_Question]) -> Floats:
+    def _existing_costs(
+        self, existing: Sequence[Aggregate], questions: Sequence[_Question], leaky: Collection[Table]
+    ) -> Floats:
         rows = np.array([aggregate.contents.rows for aggregate in existing], float)
         costs = self._costs([aggregate.design.keys for aggregate in existing], rows, questions)
         for call in {call for question in questions for call in question.calls}:
-            lacking = np.array([not self._answers(aggregate, call) for aggregate in existing], bool)
+            query = self._star.query((), [call], without=leaky)
+            lacking = np.array([not self._answers(aggregate, query) for aggregate in existing], bool)
             costs[np.ix_(lacking, np.array([call in question.calls for question in questions]))] = np.inf
         least: Floats = costs.min(axis=0, initial=np.inf)
         return least
 
-    def _answers(self, aggregate: Aggregate, call: Call) -> bool:
+    def _answers(self, aggregate: Aggregate, query: StarQuery) -> bool:
         try:
-            Match(aggregate.design, self._star.query((), [call], without=self._star.joins), self._binder)
+            Match(aggregate.design, query, self._binder)
         except Refusal:
             return False
         return True
