@@ -104,25 +104,26 @@ def stratified(labels: np.ndarray, most: int) -> np.ndarray:
 
 def _promising_tests(sample: Sample, levels: Levels, splits: int) -> list[Test]:
     """Each level that occurs offers a split in two. The best are taken, with an eye to their being of many features."""
-    sizes, counts = levels.sizes, np.concatenate(levels.histograms(sample.codes, sample.labels, len(sample.weights)))
-    occurs = np.flatnonzero(counts.any(axis=1))
-    feature = np.searchsorted(np.cumsum(sizes), occurs, "right")
-    level, counts = occurs - (np.cumsum(sizes) - sizes)[feature], counts[occurs]
+    sizes, histograms = levels.sizes, levels.histograms(sample.codes, sample.labels, len(sample.weights))
+    counts = np.concatenate(histograms).T.copy()  # by class and level, since NumPy is quick along long rows
+    occurs = np.flatnonzero(counts.any(axis=0))
+    feature = np.arange(len(sizes)).repeat(sizes)[occurs]
+    level, counts = occurs - (np.cumsum(sizes) - sizes)[feature], counts.take(occurs, axis=1)
     is_number = np.array([one.is_number for one in levels.features])[feature]
     is_null = level == sizes[feature] - np.where(is_number, 1, 2)
-    up_to = np.cumsum(counts, axis=0) - feature[:, None] * sample.sizes  # every feature counts every row once
+    up_to = counts.cumsum(axis=1) - feature * sample.sizes[:, None]  # every feature counts every row once
 
     # A number is cut after a level, and a category's value, or NULL, is set against the rest.
     is_cut = is_number & ~is_null
     values = np.bincount(feature, ~is_null)[feature]
     is_last = np.append((feature[1:] != feature[:-1]) | is_null[1:], True)
-    gains = sample.gains(np.where(is_cut[:, None], up_to, counts).T)
+    gains = sample.gains(np.where(is_cut, up_to, counts))
     is_split = np.where(is_null, values > 0, ~is_last | (~is_number & (values > 2)))
-    offers = np.flatnonzero(is_split & (is_cut | (counts.sum(axis=1) >= _FEWEST_ROWS)))
+    offers = np.flatnonzero(is_split & (is_cut | (counts.sum(axis=0) >= _FEWEST_ROWS)))
     offers = offers[np.argsort(-gains[offers], kind="stable")]
 
     # Neighbouring cuts say the same, so each stretch of a number offers only its best.
-    stretch = np.where(is_cut, _CUTS_PER_NUMBER * up_to.sum(axis=1) // len(sample.labels), _CUTS_PER_NUMBER + level)
+    stretch = np.where(is_cut, _CUTS_PER_NUMBER * up_to.sum(axis=0) // len(sample.labels), _CUTS_PER_NUMBER + level)
     _, firsts = np.unique((feature << 32 | stretch)[offers], return_index=True)
     offers = offers[np.sort(firsts)]
     by_feature = offers[np.argsort(feature[offers], kind="stable")]
