@@ -31,6 +31,7 @@ class Within:
 
 
 Count = Annotated[int, Within(1, 10**9)]
+Few = Annotated[int, Within(1, 1000)]
 Positive = Annotated[float, Within(0, above=True)]
 Share = Annotated[float, Within(0, 1)]
 Seed = Annotated[int, Within(0, 2**32 - 1)]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining.features import Feature
+from rolap.mining.ranks import ranked
 from rolap.mining.tables import collated, plain
 from rolap.mining.threads import spans
 from rolap.progress import Progress
@@ -32,7 +33,7 @@ def codes_of(name: str, column: pa.ChunkedArray) -> np.ndarray:
 
 def equivalence_classes(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Each row's class, numbered from 0 in the order of the columns' codes."""
-    return np.unique(_keys(columns), return_inverse=True)[1]
+    return ranked(columns)[0]
 
 
 def agreement(classes: np.ndarray, decisions: np.ndarray) -> np.ndarray:
@@ -51,13 +52,12 @@ class Discerning:
 
     @staticmethod
     def of(columns: Sequence[np.ndarray], decisions: np.ndarray | None) -> "Discerning":
-        classes = equivalence_classes(columns)
+        classes, examples = ranked(columns)
         decisions = classes if decisions is None else decisions
         is_certain = agreement(classes, decisions) == 1
-        _, firsts = np.unique(classes, return_index=True)
         # The classes of mixed decisions need only be kept apart from the others, so they share a label.
-        labels = np.where(is_certain, decisions + 1, 0)[firsts]
-        return Discerning([column[firsts] for column in columns], labels, float(is_certain.mean()))
+        labels = np.where(is_certain, decisions + 1, 0)[examples]
+        return Discerning([column[examples] for column in columns], labels, float(is_certain.mean()))
 
     def core(self, progress: Progress) -> list[int]:
         """The features that all the others can't make up for."""
@@ -111,12 +111,13 @@ class Discerning:
 
     def _confused_pairs(self, columns: Sequence[np.ndarray]) -> int:
         """How many pairs of rows are alike in these columns, and not in their labels."""
-        alike, agreeing = (np.unique(_keys(by), return_counts=True)[1] for by in (columns, [*columns, self.labels]))
+        classes = equivalence_classes(columns)
+        alike, agreeing = np.bincount(classes), np.bincount(equivalence_classes([classes, self.labels]))
         return int(alike @ alike - agreeing @ agreeing) // 2
 
     def _differences_missed(self, features: Sequence[int]) -> np.ndarray:
         """For some of the pairs that these features confuse, the features in which the two rows differ."""
-        keys = _keys(self._only(features))
+        keys = equivalence_classes(self._only(features))
         order = np.argsort(keys, kind="stable")  # neighbours then differ in few features, and so say most
         confused = np.flatnonzero((np.diff(keys[order]) == 0) & (np.diff(self.labels[order]) != 0))
         confused = confused[:: 1 + len(confused) // _PAIRS_AT_ONCE]
@@ -125,17 +126,6 @@ class Discerning:
         for at, column in enumerate(self.columns):
             differences[column[one] != column[other]] |= np.uint64(1 << at)
         return differences
-
-
-def _keys(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One number for each row, whose digits are its codes."""
-    keys, size = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns:
-        base = int(column.max(initial=0)) + 1
-        if size * base >= 2**63:
-            keys, size = np.unique(keys, return_inverse=True)[1], len(keys)
-        keys, size = keys * base + column, size * base
-    return keys
 
 
 def _meeting_all(sets: np.ndarray, differences: np.ndarray) -> np.ndarray:

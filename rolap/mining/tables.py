@@ -54,7 +54,8 @@ def with_collations(table: pa.Table, collations: Mapping[str, str]) -> pa.Table:
 def collated(column: Any, collation: str) -> Any:
     """Values that are the same wherever SQL takes the column's for equal."""
     if pa.types.is_floating(column.type):
-        return pc.if_else(pc.is_nan(column), math.nan, pc.add(column, 0.0))  # -0.0 is 0.0, and there is one NaN
+        zero, nan = (pa.scalar(value, column.type) for value in (0.0, math.nan))
+        return pc.if_else(pc.is_nan(column), nan, pc.add(column, zero))  # -0.0 is 0.0, and there is one NaN
     if column.type not in (pa.string(), pa.large_string()):
         return column
     if "noaccent" in collation:

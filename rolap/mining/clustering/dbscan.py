@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rolap.errors import MiningError
-from rolap.mining.clustering import neighbourhood_kernels as kernels
+from rolap.mining.clustering import dbscan_kernels as kernels
 from rolap.mining.clustering.boxes import Boxes
 from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud, Clustered
 from rolap.mining.clustering.distances import rule_and_axes, transposed
@@ -50,25 +50,25 @@ def _labels(
     order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0])
     points, sizes = transposed(distinct.points).take(order, axis=1), distinct.sizes[order]
     reach = eps * axes ** max(1 / 2 - 1 / cloud.measure.order, 0) * (1 + 1e-9)
-    search = (points, *corners, *rule_and_axes(cloud.measure, points.T), eps, reach)
+    search = (points, *corners, *rule_and_axes(cloud.measure, points.T), float(eps), reach)
     piece = _NARROW_PIECE if axes <= FEW_AXES else max(_WIDE_PIECE // points.size, 16)
 
     def for_each(ones: np.ndarray, kernel: Callable[..., None], out: np.ndarray, step: str) -> np.ndarray:
         in_pieces(lambda first, last: kernel(ones[first:last], out), len(ones), piece, progress, step)
         return out
 
-    counting = partial(kernels.count_neighbours, *search, sizes, min_points)
+    counting = partial(kernels.count_neighbours, search, sizes, min_points)
     rows_near = for_each(np.arange(count), counting, np.empty(count), "Finding neighbours")
     is_core = rows_near >= min_points
     cores, parents = np.flatnonzero(is_core), np.arange(count)
     for first, last in spans(len(cores), piece):
         progress("Linking neighbours", first / len(cores))
-        kernels.link_cores(*search, is_core, cores[first:last], parents)
+        kernels.link_cores(search, is_core, cores[first:last], parents)
 
     roots, least = tops_of(parents), np.full(count, count)  # a cluster goes by its least core, and noise by `count`
     np.minimum.at(least, roots[cores], order[cores])
     borders, names = np.flatnonzero(~is_core & (rows_near > sizes)), least[roots]
-    names = for_each(borders, partial(kernels.least_nearby, *search, names), names.copy(), "Finding borders")
+    names = for_each(borders, partial(kernels.least_nearby, search, names), names.copy(), "Finding borders")
     labels = np.where(names < count, np.unique(names, return_inverse=True)[1], NOISE)
     places = np.argsort(order)
     return labels[places], is_core[places]

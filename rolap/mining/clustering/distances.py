@@ -3,8 +3,8 @@
 import numpy as np
 
 from rolap.mining.clustering.distance_kernels import RUN, find_nearest, measure_rows
-from rolap.mining.clustering.distinct import places_among
 from rolap.mining.clustering.measure import Measure
+from rolap.mining.ranks import places_among
 from rolap.mining.threads import in_pieces
 from rolap.progress import Progress, silent
 

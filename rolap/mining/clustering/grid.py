@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rolap.mining.clustering.cloud import NOISE, Cloud, Clustered
-from rolap.mining.clustering.distinct import connected, places_among, ranked
+from rolap.mining.clustering.distinct import connected
 from rolap.mining.clustering.measure import Measure
 from rolap.mining.model import Model, Predictor
+from rolap.mining.ranks import places_among, ranked
 from rolap.progress import Progress
 
 _ROWS_A_CELL = 4

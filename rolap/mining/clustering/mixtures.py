@@ -8,7 +8,6 @@ from threadpoolctl import ThreadpoolController
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
-from rolap.mining.clustering.distinct import ranked
 from rolap.mining.clustering.gaussians import Fitting, Mixture
 from rolap.mining.clustering.kmeans import best_start
 from rolap.mining.clustering.measure import Measure
@@ -16,6 +15,7 @@ from rolap.mining.clustering.placement import placing
 from rolap.mining.clustering.space import Space, bounded, euclidean, vectors
 from rolap.mining.dense import Dense
 from rolap.mining.model import Model, Predictor
+from rolap.mining.ranks import ranked
 from rolap.progress import Progress
 
 MOST_BY_DEFAULT = 10

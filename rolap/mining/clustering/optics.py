@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
 from rolap.errors import MiningError
-from rolap.mining.clustering import neighbourhood_kernels as kernels
 from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud, Clustered
 from rolap.mining.clustering.distances import rule_and_axes, transposed
-from rolap.mining.clustering.distinct import ranked
+from rolap.mining.clustering.optics_kernels import walk
 from rolap.mining.clustering.radii import usual_min_points
+from rolap.mining.ranks import ranked
 from rolap.mining.threads import spans
 from rolap.progress import Progress
 
@@ -47,7 +47,7 @@ class Walk:
         measured = transposed(points), *rule_and_axes(cloud.measure, points)
         for first, last in spans(count, max(_PIECE // max(points.size, 1), 1)):
             progress("Ordering rows", first / count)
-            kernels.walk(*measured, min_points, max_eps, *found, first, last)
+            walk(*measured, min_points, max_eps, *found, first, last)
         return Walk(cloud, points, (sizes.cumsum() - sizes)[places], min_points, max_eps, *found)
 
     def below(self, eps: float) -> np.ndarray:

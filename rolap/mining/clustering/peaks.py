@@ -9,11 +9,12 @@ from scipy.spatial import KDTree
 from rolap.errors import MiningError
 from rolap.mining.clustering.boxes import BLOCK, Boxes
 from rolap.mining.clustering.distances import transposed
-from rolap.mining.clustering.distinct import connected, ranked
+from rolap.mining.clustering.distinct import connected
 from rolap.mining.clustering.hierarchy import ROOT, Hierarchy
 from rolap.mining.clustering.measure import LARGEST
 from rolap.mining.clustering.peak_kernels import shift_to_means
 from rolap.mining.clustering.scales import LEAST_SHARE, count_large, lasting, steady_runs
+from rolap.mining.ranks import ranked
 from rolap.mining.threads import in_pieces
 from rolap.progress import Progress
 

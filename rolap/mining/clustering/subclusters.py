@@ -5,10 +5,10 @@ from scipy.spatial import KDTree
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
-from rolap.mining.clustering.distinct import ranked
 from rolap.mining.clustering.linking import agglomerate
 from rolap.mining.clustering.space import Space, euclidean
 from rolap.mining.clustering.subcluster_kernels import FIRST_CHILD, insert
+from rolap.mining.ranks import ranked
 from rolap.progress import Progress
 
 MOST_SUBCLUSTERS = 20_000

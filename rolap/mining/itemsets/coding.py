@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rolap.errors import MiningError
 from rolap.mining.features import as_text
-from rolap.mining.tables import plain, sql_type
+from rolap.mining.tables import collated, plain, sql_type
 
 NO_ITEM = -1
 
@@ -93,10 +93,7 @@ def _numbered(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
             return (whole - least).astype(np.int32, copy=False), pa.array(
                 np.arange(most - least + 1) + least, column.type
             )
-    if pa.types.is_floating(column.type):  # SQL has one zero and one NaN
-        zero, nan = (pa.scalar(value, column.type) for value in (0.0, np.nan))
-        column = pc.if_else(pc.is_nan(column), nan, pc.add(column, zero))
-    coded = pc.dictionary_encode(column).combine_chunks()
+    coded = pc.dictionary_encode(collated(column, "")).combine_chunks()
     return coded.indices.fill_null(NO_ITEM).to_numpy(), coded.dictionary
 
 

@@ -11,25 +11,22 @@ from rolap.mining.clustering.centre_table import of_bytes
 from rolap.mining.clustering.cloud import PLACEMENT, Anchors, Cloud, Clustered
 from rolap.mining.clustering.measure import LARGEST, Measure, Measuring
 from rolap.mining.model import Model
-from rolap.mining.options import SEED, Count, Seed, Share, Within, column_named, spelled
+from rolap.mining.options import SEED, Count, Few, Seed, Share, Within, column_named, spelled
 from rolap.mining.registry import Operator, operator, operators
 from rolap.progress import Progress
 from rolap.quoting import fold
 
 MOST_ROWS = {"pam": 50_000, "clarans": 1_000_000}
 
-Clusters = Annotated[int, Within(1, 1000)]
-Tries = Annotated[int, Within(1, 1000)]
-
 
 @operator(learner=PLACEMENT)
 def kmeans(
     data: pa.Table,
     *,
-    k: Clusters | None = None,
+    k: Few | None = None,
     measuring: Measuring,
     init: list[Any] | None = None,
-    restarts: Tries = 10,
+    restarts: Few = 10,
     max_iterations: Count = 300,
     tolerance: Share | None = None,
     seed: Seed = SEED,
@@ -66,10 +63,10 @@ def kmeans(
 def kmedoids(
     data: pa.Table,
     *,
-    k: Clusters,
+    k: Few,
     measuring: Measuring,
     method: Literal["pam", "clara", "clarans"] = "pam",
-    samples: Tries | None = None,
+    samples: Few | None = None,
     sample_size: Annotated[int, Within(1, MOST_ROWS["pam"])] | None = None,
     seed: Seed = SEED,
     progress: Progress,

@@ -10,14 +10,13 @@ from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import PLACEMENT, Cloud, Clustered
 from rolap.mining.clustering.measure import LARGEST, Measuring
 from rolap.mining.features import Selection
-from rolap.mining.options import SEED, Column, Count, Seed, Share, Within
+from rolap.mining.options import SEED, Column, Count, Few, Seed, Share, Within
 from rolap.mining.registry import operator
 from rolap.progress import Progress
 
 _PROTOTYPES = "rolap.mining.clustering.space"
 
 Length = Annotated[float, Within(0, LARGEST, above=True)]
-Few = Annotated[int, Within(1, 1000)]
 Intervals = Annotated[int, Within(1, 1_000_000)]
 
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import PLACEMENT, Anchors, Cloud, Clustered
 from rolap.mining.clustering.dendrograms import Dendrogram, leaf_names, leaf_order, to_table, with_equal_rows
-from rolap.mining.clustering.distinct import Distinct, ranked
+from rolap.mining.clustering.distinct import Distinct
 from rolap.mining.clustering.hierarchy import MOST_BY_DEFAULT, Hierarchy
 from rolap.mining.clustering.measure import Measuring
 from rolap.mining.operators.density import Length, averaged_cloud
 from rolap.mining.options import SEED, Count, Seed, Share, Within
+from rolap.mining.ranks import ranked
 from rolap.mining.registry import operator
 from rolap.progress import Progress
 
