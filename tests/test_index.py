@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from rolap.index import build, cost
-from rolap.index.levels import Level
+from rolap.index.levels import Axis, Level
 from tests.oracle import Twin
 
 MODEL = """
@@ -148,6 +148,49 @@ def test_a_plan_serves_other_constants(shared: Twin) -> None:
     assert first.fetchall() != second.fetchall() != first.fetchall()
 
 
+def test_a_plan_serves_few_groups_and_many(shared: Twin) -> None:
+    """Many groups hand their text over as a dictionary."""
+    sql = f"SELECT town, code, sum(qty) FROM {STAR} WHERE id < {{}} GROUP BY ALL"
+    for most in (9, 9, 90_000, 90_000, 9, -1):
+        shared.check(sql.format(most), route="index", source="index")
+
+
+def test_numbers_without_a_level_are_grouped_in_the_kernels(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("rolap.store.indexes._MOST_LISTED_CODES", 0)
+    with Twin() as twin:
+        twin.run("""
+            CREATE TABLE sales AS SELECT nullif(i % 90, 7) - 40 AS n, (i % 70 / 4)::DECIMAL(5, 2) AS price,
+                DATE '2024-01-01' + nullif(i % 11, 0)::INTEGER AS day, to_timestamp(i % 3 / 1e6) AS instant,
+                i % 2 AS odd
+            FROM range(9000) AS r(i)
+        """)
+        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
+        twin.db.define(tmp_path / "model.toml")
+        twin.db.index()
+        for change in ("SELECT 1", "INSERT INTO sales (n, price) VALUES (99, 99.5), (1, NULL)"):
+            twin.run(change)
+            for sql in (
+                "SELECT day, count(DISTINCT n), sum(price) FROM sales WHERE n > -9 GROUP BY ROLLUP (day)",
+                "SELECT price, odd, count(*), min(n) FROM sales GROUP BY ALL",
+                "SELECT count(DISTINCT instant), sum(DISTINCT price) FROM sales WHERE odd = 1",
+            ):
+                assert '"count(*)"' in twin.check(sql, route="index", source="index").sql
+
+
+def test_no_dimension_is_read_once_a_filter_has_left_nothing(shared: Twin, monkeypatch: pytest.MonkeyPatch) -> None:
+    read: list[str] = []
+
+    def level(state: object, axis: Axis) -> Level:
+        read.append(axis.field.columns[0].name)
+        return Level(state, axis)
+
+    monkeypatch.setattr("rolap.index.arm.Level", level)
+    sql = f"SELECT price, month, count(*) FROM {STAR} WHERE shop.shop_id = ? AND town > '' GROUP BY ROLLUP (1, 2)"
+    shared.check(sql, [-1], route="index", source="index")
+    assert read == ["shop_id"]
+    shared.check(sql, [1], route="index", source="index")
+
+
 def test_selective_filters_read_few_rows(shared: Twin) -> None:
     plan = shared.db.explain(f"SELECT sum(paid) FROM {STAR} WHERE region = 'r1' AND year = 2024", route="index")
     assert 5_000 < plan.sources[0].rows < 15_000
@@ -234,7 +277,7 @@ def test_a_level_is_read_whole_once_that_pays(shared: Twin, monkeypatch: pytest.
         read.append(bool(filtering))
         return Level(state, axis, *filtering)
 
-    monkeypatch.setattr("rolap.index.join.Level", level)
+    monkeypatch.setattr("rolap.index.arm.Level", level)
     monkeypatch.setattr(cost, "_LEVEL_PAYBACK", 1)
     for price in range(4):
         shared.db.sql(f"SELECT count(*) FROM sales JOIN item USING (code) WHERE price + maker_id > {price}").fetchall()

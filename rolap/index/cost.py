@@ -7,7 +7,7 @@ the queries that went without have together taken as long as it will.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,8 @@ from rolap.query.refusal import Refusal
 from rolap.query.star import Call, StarQuery, attributes_of
 
 if TYPE_CHECKING:
-    from rolap.index.join import Arm
+    from rolap.aggregates.state import State
+    from rolap.index.arm import Arm
     from rolap.index.scan import Scan
     from rolap.index.segment import Segment
     from rolap.ptree import Ranges
@@ -32,7 +33,7 @@ LARGEST_SHARE_AT_A_GLANCE = 0.25
 # Seconds of one core, measured on the Star Schema Benchmark. DuckDB's are on the low side, so a doubt goes its way.
 _STATEMENT, _INDEX_STATEMENTS = 0.5e-3, 1.5e-3
 _TABLE_VALUE, _FIRST_JOIN, _TABLE_JOIN, _AGGREGATE_ROW = 0.6e-9, 1e-9, 0.6e-9, 10e-9
-_JOINED_ROW, _GROUPED_VALUE = 4e-9, 3e-9
+_JOINED_ROW, _GROUPED_VALUE, _DISTINCT_VALUE = 4e-9, 3e-9, 12e-9
 _SLICED_ROW, _PROBED_ROW, _SELECTED_ROW, _GATHERED_VALUE = 0.1e-9, 1.3e-9, 1.2e-9, 1e-9
 _HANDED_VALUE, _MEMBER, _MEMBER_VALUE, LOGGED_ROW = 6e-9, 25e-9, 10e-9, 4e-6  # these hardly gain from more cores
 _VALUES_IN_MOMENTS = 10  # as it were: DuckDB merges them with a dozen aggregate functions
@@ -49,7 +50,6 @@ _PLANNING_PAYBACK = 0.1  # seconds
 _KERNELS = "rolap.index.kernels"
 _MANY_RANGES = 64
 _MOST_WAITS = 1000
-_NODE_ROWS = 4096
 _ADVICE = 'route="index" uses it'
 _NOTHING_TO_DO = "with nothing to filter, join or group, it would not beat"
 _waited: dict[object, float] = {}  # by the work that was put off
@@ -89,12 +89,13 @@ class Rival:
         keys = (key.term for join in query.joins for key in join.foreign_key)
         values = sum(not attribute.table.parent for attribute in attributes_of([*query.terms, *keys]))
         joins, hard_calls = len(query.joins), sum(not _is_plain(call) for call in query.calls)
+        distinct = sum(call.distinct for call in query.calls)
         return Rival(
             "the base tables",
             fixed=_STATEMENT * (1 + joins),
             per_share=rows * (values * _TABLE_VALUE + bool(joins) * _FIRST_JOIN + joins * _TABLE_JOIN) / threads,
             per_joined=joins * _JOINED_ROW / threads,
-            per_grouped=(len(query.groups) + hard_calls) * _GROUPED_VALUE / threads,
+            per_grouped=((len(query.groups) + hard_calls) * _GROUPED_VALUE + distinct * _DISTINCT_VALUE) / threads,
             likely_rows=rows * _LIKELY_SHARE ** sum(not term.is_flag for term in query.filters),
         )
 
@@ -112,7 +113,9 @@ class Rival:
         return replace(self, per_share=self.per_share * share, likely_rows=self.likely_rows * share)
 
     def check_size(self) -> None:
-        if self.seconds < 2 * _INDEX_STATEMENTS + self.fixed * bool(self.per_share or self.per_joined):
+        """The index has its own statements to run, so the base tables must have more than theirs to do."""
+        is_base = bool(self.per_share or self.per_joined)
+        if self.seconds < _INDEX_STATEMENTS + (self.fixed if is_base else _INDEX_STATEMENTS):
             raise Refusal(f"there is too little to read for it to beat {self.name}; {_ADVICE}")
 
     def check_at_all(self, query: StarQuery) -> None:
@@ -129,20 +132,21 @@ class Rival:
         if seconds > self.seconds and not wait.is_over:
             raise wait
 
-    def check_levels(self, missing: Mapping[object, Arm], entries: Callable[[object], int]) -> dict[object, Wait]:
-        """Of the levels that are yet to be read, those to read only in part for now. Raises Wait.
+    def check_levels(self, missing: Sequence[Arm], state: State) -> dict[Arm, Wait]:
+        """Of the arms whose levels are yet to be read, those to read only in part for now. Raises Wait.
 
-        One with very many `entries` is ten times as dear to read, and no quicker to filter than its dimension.
+        A level with very many entries is ten times as dear to read, and no quicker to filter than its dimension.
         """
         put_off, seconds = {}, 0.0
-        for key, arm in missing.items():
-            whole = arm.axis.field.most * (_MEMBER + len(arm.axis.attributes) * _MEMBER_VALUE)
-            wait = Wait("", key, whole * _LEVEL_PAYBACK)
+        for arm in missing:
+            codes = arm.axis.field.most
+            whole = codes * (_MEMBER + len(arm.axis.attributes) * _MEMBER_VALUE)
+            wait = Wait("", arm.key(state), whole * _LEVEL_PAYBACK)
             is_too_soon = whole > _SMALL_LEVEL and not wait.is_over
-            if arm.filters and (is_too_soon or (arm.axis.field.most > _MOST_ENTRIES and entries(key) > _MOST_ENTRIES)):
-                put_off[key] = wait
-            seconds += whole * (_PART_OF_A_LEVEL if key in put_off else 1)
-        self.check_once("read the dimensions", frozenset(missing), seconds)
+            if arm.filters and (is_too_soon or (codes > _MOST_ENTRIES and arm.expected_entries(state) > _MOST_ENTRIES)):
+                put_off[arm] = wait
+            seconds += whole * (_PART_OF_A_LEVEL if arm in put_off else 1)
+        self.check_once("read the dimensions", frozenset(arm.key(state) for arm in missing), seconds)
         return put_off
 
     def check(self, scan: Scan) -> None:
@@ -151,7 +155,7 @@ class Rival:
         if not (selection.nodes or selection.current.pending):
             return  # finding that no row passes was all the work
         # Most scans win even if every row of their nodes passes, which saves looking at the sample.
-        if self._seconds_of(scan, [selection.nodes * _NODE_ROWS] * (len(selection.ranges) + 1)) < theirs:
+        if self._seconds_of(scan, [selection.most_rows] * (len(selection.ranges) + 1)) < theirs:
             return
         ours, selected = self._seconds_of(scan, selection.rows_left), selection.expected_rows
         theirs += self.per_joined * selected
@@ -164,7 +168,7 @@ class Rival:
         """`rows_left` are those before each condition, and after the last."""
         selection, current, selected = scan.selection, scan.selection.current, rows_left[-1]
         searching = sum(
-            selection.nodes * _NODE_ROWS * _SLICED_ROW + (len(ranges.lows) > _MANY_RANGES) * rows * _PROBED_ROW
+            selection.most_rows * _SLICED_ROW + (len(ranges.lows) > _MANY_RANGES) * rows * _PROBED_ROW
             for ranges, rows in zip(selection.ranges.values(), rows_left, strict=False)
         )
         values = len(scan.groupings) + sum(len(m.formula.fields) for m in scan.measures if m.kind != "count")

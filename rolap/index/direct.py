@@ -66,7 +66,7 @@ def _passing(node: Node, level: Level, binder: Binder) -> Any:
     constants = [(compare, _constant(bare(side), binder)) for compare, side in tests]
     if any(type(constant) is not kind for _, constant in constants) or binder.is_loose(column.this.term):
         raise _NotPlainError
-    values, known = level.values(binder.catalog.connection, column.this)
+    values, known = level.values(column.this)
     return known & reduce(operator.and_ if both else operator.or_, (test(values, value) for test, value in constants))
 
 

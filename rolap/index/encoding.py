@@ -6,6 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rolap.catalog import SCHEMA, Column, TableName
@@ -23,7 +24,8 @@ from rolap.store.session import Session
 Codes = list[NDArray[Any]]
 """An array for each field, in the narrowest type that holds its codes."""
 
-BATCH_ROWS = 122_880
+ROW_GROUP = 122_880
+"""The rows that DuckDB stores together, and can skip together."""
 
 _CODE = quote(CODE.name)
 _MOST_VALUES = 1_000_000
@@ -90,7 +92,7 @@ def encode(session: Session, fields: Sequence[Field], rows: str) -> Iterator[Cod
         else:
             items.append(f"CAST(facts.{quote(field.columns[0].name)} AS {carrier_for(field.columns[0]).sql})")
     relation = session.connection.sql(f"SELECT {', '.join(items)} FROM {rows} AS facts{joins}")
-    with relation.to_arrow_reader(BATCH_ROWS) as batches:
+    with relation.to_arrow_reader(ROW_GROUP) as batches:
         for batch in batches:
             yield [_codes(field, *raw(column)) for field, column in zip(fields, batch.columns, strict=True)]
 
@@ -99,6 +101,16 @@ def code_type(field: Field) -> np.dtype[Any]:
     return (
         np.dtype(np.int64) if field.kind == "float" or field.most >= 2**32 else np.min_scalar_type(max(field.most, 0))
     )
+
+
+def every_code(field: Field) -> NDArray[np.int64]:
+    """Those of a number, NULL's first."""
+    return np.append(0, np.arange(field.least, field.most + 1))
+
+
+def values_of(field: Field, codes: NDArray[np.int64]) -> pa.Array:
+    """What a number's codes stand for, in its carrier's type."""
+    return carrier_for(field.columns[0]).array(codes + field.base, codes != 0)
 
 
 def _codes(field: Field, values: NDArray[np.int64], known: NDArray[np.bool_] | None) -> NDArray[Any]:

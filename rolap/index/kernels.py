@@ -18,6 +18,15 @@ def add_places(packed: Words, width: Any, base: int, rows: Rows, entries: Rows, 
         groups[at] += places[entries[min(unpack_at(packed, width, rows, at) + u64(base), last)]]
 
 
+@kernel(_GROUPS, reads("int64"), "int64", "uint32")
+def set_aside(groups: Rows, values: Integers, null: int, other: int) -> Rows:
+    """The groups, with another for the rows whose value is `null`. NumPy's `where` takes ten times as long."""
+    moved = np.empty(len(groups), np.uint32)
+    for at in range(len(groups)):
+        moved[at] = other if values[at] == null else groups[at]
+    return moved
+
+
 @kernel(_GROUPS, writes("int64"))
 def count(groups: Rows, totals: Integers) -> None:
     for group in groups:

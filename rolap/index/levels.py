@@ -22,9 +22,9 @@ from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
 from rolap.catalog import Column
 from rolap.index import kernels
-from rolap.index.carriers import BIGINT, Flags, carrier_for, inbound, narrow, outbound, raw, whole
-from rolap.index.encoding import group_exactly
-from rolap.index.numbering import numbering_of
+from rolap.index.carriers import BIGINT, Flags, can_travel, inbound, narrow, outbound, raw, whole
+from rolap.index.encoding import every_code, group_exactly, values_of
+from rolap.index.numbering import Numbering, numbering_of
 from rolap.ptree import Ranges
 from rolap.ptree.bits import Integers, Rows
 from rolap.query.binder import Binder
@@ -40,6 +40,7 @@ ENTRY = quote("rolap entry")
 
 _CODES = quote("rolap codes")
 _SHORTEST_RUN = 4
+_FEW_CODES = 100_000
 
 
 @dataclass(frozen=True)
@@ -73,31 +74,20 @@ class Level:
         # With a numbering the dimension is read alone, in half the time that it takes to join the members to it.
         read = [*axis.attributes, *attributes_of(filters)]
         numbering = numbering_of(state, axis.field, axis.joins[0]) if _is_in_one_dimension(axis, read) else None
-        if numbering:
-            (key,) = axis.joins[0].key
-            tables, conditions, members = list(axis.joins), [numbering.covers(key)], ""
-        else:
-            key, tables, conditions = Attribute(axis.fact, CODE), [axis.fact, *axis.joins], []
-            members, self._numbers = _members(session, axis.field)
-        flags, others = [join.matched for join in axis.inner], base_tables(session.catalog)
-        star = star_sql(tables, [key, *read, *flags], lambda table: others(table) if table.parent else members)
-        conditions += [*(flag.sql for flag in flags), *(term.operand for term in filters)]
-        names = "".join(f", {attribute.sql}" for attribute in axis.attributes)
-        grouping = (
-            f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY},"
-            f" list(CAST({key.sql} AS INTEGER)) AS {_CODES}{names} FROM {star}{where(conditions)}"
-            f"{_group_by(session, axis.attributes)} HAVING count(*) > 0"
-        )
-        grouped = (binder.relation(grouping) if binder else session.connection.sql(grouping)).materialize()
-        # The lists are large, so a level that is kept lets go of them.
-        self._held = grouped if filters else grouped.select(f"{ENTRY}{names}").materialize()
-        self.sql = f"({self._held.sql_query()})"
-        lists = grouped.select(f"{_CODES}, {ENTRY}").to_arrow_table()
-        codes, lengths = _flattened(lists.column(0))
-        self.count = len(lists)
+        grouped = _grouped(axis, numbering, filters, binder or Binder(session.catalog), session)
+        copied = [attribute for attribute in axis.attributes if can_travel(attribute.type)]
+        found = grouped.select(", ".join([_CODES, ENTRY, *map(outbound, map(column_of, copied))])).to_arrow_table()
+        self.count, self._entries = len(found), raw(found.column(1))[0]
+        self._width = len(axis.attributes)
+        self._columns = dict(zip(copied, map(whole, found.columns[2:]), strict=True))
+        codes, lengths = _flattened(found.column(0))
+        if len(codes) > _FEW_CODES and not filters:  # a level that is kept lets go of long lists
+            grouped = grouped.select(f"* EXCLUDE ({_CODES})").materialize()
+        self._held, self.sql = grouped, f"({grouped.sql_query()})"
+
         self.of_code: Rows = np.full(max(axis.field.most, 0) + 1, self.count, np.uint32)
-        codes = numbering.codes_of(codes) if numbering else codes
-        entered = kernels.label(codes, lengths, raw(lists.column(1))[0], self.of_code)
+        codes = numbering.codes_of(codes, session) if numbering and len(codes) else codes
+        entered = kernels.label(codes, lengths, self._entries, self.of_code)
         if np.count_nonzero(self.of_code < self.count) < entered:
             names = " or ".join(str(table_name(join)) for join in axis.joins)
             raise Refusal(f"a fact row joins more than one row of {names}; remove the duplicates")
@@ -121,24 +111,24 @@ class Level:
             return None, self.of_code
         return starts.copy(), self.of_code.take(starts[:-1])
 
-    def values(self, connection: duckdb.DuckDBPyConnection, attribute: Attribute) -> tuple[NDArray[Any], Flags]:
+    def values(self, attribute: Attribute) -> tuple[NDArray[Any], Flags]:
         """Each entry's text or integer, and whether it has one."""
         if attribute not in self._values:
             empty, kind = ("", np.object_) if attribute.type == "VARCHAR" else (0, np.int64)
-            rows = sorted(connection.execute(f"SELECT {ENTRY}, {attribute.sql} FROM {self.sql}").fetchall())
-            values = np.array([empty if value is None else value for _, value in rows], kind)
-            self._values[attribute] = values, np.array([value is not None for _, value in rows], bool)
+            found = np.array(self._columns[attribute].to_pylist(), np.object_)[self._entries.argsort()]
+            known = np.not_equal(found, np.array(None))
+            self._values[attribute] = np.where(known, found, empty).astype(kind), known
         return self._values[attribute]
 
-    def labels(self, session: Session, attributes: tuple[Attribute, ...]) -> Labels:
+    def labels(self, attributes: tuple[Attribute, ...]) -> Labels:
         if attributes not in self._labels:
-            columns = ", ".join(outbound(column_of(attribute)) for attribute in attributes)
-            rows = f"{self.sql}{_group_by(session, attributes)}"
-            found = session.connection.sql(f"SELECT list({ENTRY}), {columns} FROM {rows}").to_arrow_table()
+            columns, numbers = [self._columns[attribute] for attribute in attributes], np.arange(self.count)
+            if len(attributes) < self._width:  # so several entries may share a label
+                firsts, numbers = _distinct_rows(columns)
+                columns = [column.take(BIGINT.array(firsts)) for column in columns]
             of_entry = np.zeros(self.count + 1, np.uint32)
-            kernels.label(*_flattened(found.column(0)), np.arange(len(found)), of_entry)
-            values = list(map(whole, found.columns[1:]))
-            self._labels[attributes] = Labels(of_entry, values, len(found))
+            of_entry[self._entries] = numbers
+            self._labels[attributes] = Labels(of_entry, columns, len(columns[0]))
         return self._labels[attributes]
 
 
@@ -168,9 +158,41 @@ def column_of(attribute: Attribute) -> Column:
 def listed(session: Session, field: Field, codes: Integers, name: str) -> tuple[str, duckdb.DuckDBPyRelation]:
     """A subquery of some codes of a number with their values, and what must be held while it is in use."""
     column = field.columns[0]._replace(name=name)
-    values = carrier_for(column).array(codes + field.base, codes != 0)
-    held = session.connection.from_arrow(pa.Table.from_arrays([BIGINT.array(codes), values], ["code", "value"]))
+    table = pa.Table.from_arrays([BIGINT.array(codes), values_of(field, codes)], ["code", "value"])
+    held = session.connection.from_arrow(table)
     return f"(SELECT code AS {quote(CODE.name)}, {inbound('value', column)} FROM ({held.sql_query()}))", held
+
+
+def _grouped(
+    axis: Axis, numbering: Numbering | None, filters: Sequence[Term], binder: Binder, session: Session
+) -> duckdb.DuckDBPyRelation:
+    """Each entry's number, its attributes, and a list of its codes; or, with a numbering, of its keys."""
+    if numbering:
+        (key,) = axis.joins[0].key
+        tables, conditions, members = list(axis.joins), [numbering.covers(key)], ""
+    else:
+        key, tables, conditions = Attribute(axis.fact, CODE), [axis.fact, *axis.joins], []
+        members, _held = _members(session, axis.field)
+    flags, others = [join.matched for join in axis.inner], base_tables(session.catalog)
+    read = [key, *axis.attributes, *attributes_of(filters), *flags]
+    star = star_sql(tables, read, lambda table: others(table) if table.parent else members)
+    conditions += [*(flag.sql for flag in flags), *(term.operand for term in filters)]
+    names = "".join(f", {attribute.sql}" for attribute in axis.attributes)
+    return binder.relation(
+        f"SELECT CAST(row_number() OVER () - 1 AS INTEGER) AS {ENTRY},"
+        f" list(CAST({key.sql} AS INTEGER)) AS {_CODES}{names} FROM {star}{where(conditions)}"
+        f"{_group_by(binder, axis.attributes)} HAVING count(*) > 0"
+    ).materialize()
+
+
+def _distinct_rows(columns: Sequence[pa.Array]) -> tuple[Integers, Integers]:
+    """Where each distinct row first comes, and which of those each row is. Values are compared byte for byte."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        encoded = column.dictionary_encode(null_encoding="encode")
+        combined = numbers * len(encoded.dictionary) + narrow(encoded.indices)
+        _, firsts, numbers = np.unique(combined, return_index=True, return_inverse=True)
+    return firsts, numbers
 
 
 def _is_in_one_dimension(axis: Axis, read: Sequence[Attribute]) -> bool:
@@ -183,9 +205,9 @@ def _first_joins(axis: Axis) -> list[Table]:
     return [join for join in axis.joins if join.parent == axis.fact]
 
 
-def _group_by(session: Session, attributes: Sequence[Attribute]) -> str:
+def _group_by(binder: Binder, attributes: Sequence[Attribute]) -> str:
     """Telling spellings apart takes time, so it is done only where they can differ."""
-    if any(Binder(session.catalog).is_loose(attribute.term) for attribute in attributes):
+    if any(binder.is_loose(attribute.term) for attribute in attributes):
         return group_exactly(list(map(column_of, attributes)))
     return group_by(attribute.sql for attribute in attributes)
 
@@ -193,7 +215,7 @@ def _group_by(session: Session, attributes: Sequence[Attribute]) -> str:
 def _members(session: Session, field: Field) -> tuple[str, duckdb.DuckDBPyRelation | None]:
     if field.members:
         return session.catalog.sql(field.members), None
-    return listed(session, field, np.append(0, np.arange(field.least, field.most + 1)), field.columns[0].name)
+    return listed(session, field, every_code(field), field.columns[0].name)
 
 
 def _flattened(lists: pa.ChunkedArray) -> tuple[NDArray[np.int32], Integers]:

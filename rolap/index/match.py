@@ -14,15 +14,16 @@ from rolap.aggregates.design import Design, design_for
 from rolap.aggregates.match import Match
 from rolap.aggregates.state import State
 from rolap.catalog import Column, TableName
+from rolap.index.arm import Arm
 from rolap.index.bounds import constants_of
 from rolap.index.carriers import BIGINT, DIGITS, can_travel, carrier_for, carrier_of, inbound
 from rolap.index.cost import Rival
 from rolap.index.current import Current
 from rolap.index.encoding import group_exactly
 from rolap.index.formulas import Formula, formula_of, stored
-from rolap.index.join import Arm, StarJoin
+from rolap.index.join import StarJoin
 from rolap.index.levels import Axis, column_of
-from rolap.index.scan import MOMENTS, Measure
+from rolap.index.scan import MOMENTS, MOST_GROUPS, Measure
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
 from rolap.query.functions import check_ignores_order
@@ -74,7 +75,7 @@ class IndexMatch:
                 except Refusal:  # DuckDB may still work it out, from groups in which its arguments never vary
                     keys = list(dict.fromkeys([*keys, *self._reached(call.terms)]))
             measures = self._measures(keys, calls)
-        if not all(self._fields[self._home(key)].is_axis for key in keys):
+        if not all(self._can_group_by(key) for key in keys):
             raise Refusal("it groups by a column with too many values")
         design = Design(query.fact, tuple(self._homes), (), tuple(key.term for key in keys), tuple(measures))
         match = Match(design, query, binder, may_fail=not self._state.session.in_transaction)
@@ -89,6 +90,18 @@ class IndexMatch:
             grouping = f"{group_exactly(list(map(column_of, keys)))} HAVING count(*) > 0"
             rows += self._added(items, [*keys, *attributes_of(arguments)]) + grouping
         return join, match.answer(f"({rows})")
+
+    def _can_group_by(self, key: Attribute) -> bool:
+        """Grouping by a number that has no level pays only where DuckDB would have to tell its values apart too."""
+        field = self._fields[self._home(key)]
+        if field.is_axis:
+            return True
+        told_apart = [
+            *self._query.groups,
+            *(term for call in self._query.calls if call.distinct for term in call.terms),
+        ]
+        is_narrow = field.kind == "number" and field.most < min(MOST_GROUPS, self._current.index.rows)
+        return is_narrow and key.term in told_apart
 
     def _as_rows(self, name: str, rival: Rival | None) -> tuple[StarJoin, Answer]:
         query = replace(self._query, filters=self._left)
@@ -122,7 +135,8 @@ class IndexMatch:
         for key in keys:
             if not can_travel(key.type):
                 raise Refusal(f"it can't return {key.name}, which is of type {key.type}")
-        used = sorted({*self._homes.values(), *self._applied, *map(self._home, keys)})
+        spans = {at: key for key in keys if self._is_span(at := self._home(key))}
+        used = sorted({*self._homes.values(), *self._applied, *map(self._home, keys)} - spans.keys())
         arms = [
             self._arm(at, [key for key in keys if self._home(key) == at]) for at in used if self._fields[at].is_axis
         ]
@@ -131,10 +145,16 @@ class IndexMatch:
             for at, filters in self._applied.items()
             if not self._fields[at].is_axis
         }
-        columns = [*(column_of(output) for arm in arms for output in arm.outputs), *measures]
+        outputs = [*(output for arm in arms for output in arm.outputs), *spans.values()]
+        columns = [*map(column_of, outputs), *measures]
         items = ", ".join(inbound(f"c{at}", column) for at, column in enumerate(columns))
-        join = StarJoin(self._current, name, arms, comparisons, list(measures.values()), groups, rival)
+        join = StarJoin(self._current, name, arms, list(spans), comparisons, list(measures.values()), groups, rival)
         return join, f"SELECT {items} FROM {name}"
+
+    def _is_span(self, at: int) -> bool:
+        """Whether a field is a number that needs no level, or can have none. Its values follow from its codes."""
+        field = self._fields[at]
+        return field.kind == "number" and not (field.is_axis and (at in self._applied or at in self._homes.values()))
 
     def _arm(self, at: int, outputs: Sequence[Attribute]) -> Arm:
         joins = tuple(join for join, home in self._homes.items() if home == at)

@@ -11,17 +11,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rolap.index import kernels
-from rolap.index.carriers import BIGINT, DOUBLE, INTEGER, Carrier, Flags
+from rolap.index.carriers import BIGINT, DOUBLE, Carrier, Flags
 from rolap.index.formulas import Formula
+from rolap.index.grouping import Grouping
 from rolap.index.selection import BATCH_ROWS, Batch, Selection
-from rolap.ptree.bits import NODE_ROWS, Rows
+from rolap.ptree.bits import NODE_ROWS
 from rolap.ptree.slices import LEAST, MOST
 from rolap.query.refusal import Refusal
 
 MOMENTS = "STRUCT(n BIGINT, x DOUBLE, y DOUBLE, xy DOUBLE)"
 """The type of the partial that variances are finished from."""
 
-_MOST_GROUPS = 2**22
+MOST_GROUPS = 2**22
+"""That the kernels keep totals for."""
+
 _FEW_GROUPS = 4096
 # Neighbouring rows are often of one group, and each addition to a total would wait for the last. So where there are
 # few groups, rows take turns among several copies of the totals.
@@ -74,23 +77,6 @@ class Measure:
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """How one axis divides the selected rows. Only the labels that can occur have a place."""
-
-    field: int
-    entries: Rows  # by code
-    places: Rows  # by entry
-    labels: Rows  # by place
-    columns: Sequence[pa.Array]  # by label
-
-    def arrays(self, places: NDArray[Any]) -> Iterator[pa.Array]:
-        labels = INTEGER.array(self.labels[places])
-        for column in self.columns:
-            repeats_text = column.type == pa.string() and len(labels) > max(len(column), _FEW_GROUPS)
-            yield pa.DictionaryArray.from_arrays(labels, column, safe=False) if repeats_text else column.take(labels)
-
-
-@dataclass(frozen=True, eq=False)
 class Scan:
     """One run, with the constants of one statement. Its columns are the groupings' and then the measures."""
 
@@ -103,7 +89,7 @@ class Scan:
     def groups(self) -> int | None:
         """How many groups the kernels keep. None if each row is to be its own, which DuckDB then merges."""
         count = prod(len(grouping.labels) for grouping in self.groupings)
-        if count > _MOST_GROUPS or not self.may_group:
+        if count > MOST_GROUPS or not self.may_group:
             return None
         return count if count <= _FEW_GROUPS or count <= 2 * self.selection.expected_rows else None
 
@@ -158,7 +144,7 @@ class Scan:
             every = _TURNS[: len(batch.rows)] * np.uint32(count if lanes > 1 else 0)
             for move in moves:
                 batch.add_places(*move, every)
-            groups = {fields: np.where(batch.known(fields), every, last) if fields else every for fields in counted}
+            groups = {fields: batch.without_nulls(fields, every, last) for fields in counted}
             for fields in counted:
                 kernels.count(groups[fields], totals[fields])
             for at, accumulator in added.items():

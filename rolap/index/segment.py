@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rolap.index import files
-from rolap.index.encoding import BATCH_ROWS, Codes
+from rolap.index.encoding import ROW_GROUP, Codes
 from rolap.ptree import BitSlices, PTree, Ranges, peano_order, simple_order
 from rolap.ptree.bits import FAN_OUT, Integers, Rows, Words
 from rolap.ptree.tree import count_nodes, row_batches
@@ -54,7 +54,7 @@ class Segment:
     def batches(self, tree: PTree) -> Iterator[tuple[Rows, Codes]]:
         """The rows that are in a tree, with their codes."""
         numbers = tree.occupied()
-        for rows in row_batches(numbers, tree.words(numbers), BATCH_ROWS):
+        for rows in row_batches(numbers, tree.words(numbers), ROW_GROUP):
             yield rows, [stored.codes.take(rows) for stored in self.fields]
 
     def decoded(self) -> Iterator[Codes]:
@@ -85,7 +85,7 @@ def write_segment(folder: Path, index: Index, columns: Codes) -> Part:
     def cut(at: int) -> dict[str, Words]:
         codes = columns[at]
         columns[at] = codes[:0].copy()
-        starts = np.arange(0, rows, BATCH_ROWS)
+        starts = np.arange(0, rows, ROW_GROUP)
         zones = np.stack([np.minimum.reduceat(codes, starts), np.maximum.reduceat(codes, starts)], 1).astype(np.int64)
         slices = BitSlices.of(
             codes if order is None else codes.take(order, mode="clip"), depth=_DEPTHS[index.fields[at].kind]

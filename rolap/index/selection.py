@@ -42,6 +42,12 @@ class Batch(dict[int, Integers]):
         """The rows in which none of these fields is NULL."""
         return reduce(np.logical_and, (self[at] != self._bases[at] for at in fields), np.ones(len(self.rows), bool))
 
+    def without_nulls(self, fields: tuple[int, ...], groups: Rows, other: int) -> Rows:
+        """The rows' groups, with another for those in which any of these fields is NULL."""
+        for at in fields:
+            groups = kernels.set_aside(groups, self[at], self._bases[at], other)
+        return groups
+
     def add_places(self, field: int, entries: Rows, places: Rows, groups: Rows) -> Rows:
         codes = self._fields[field].codes
         kernels.add_places(codes.packed, codes.width, codes.base, self.rows, entries, places, groups)
@@ -64,13 +70,14 @@ class Selection:
                 numbers = condition.candidates(numbers)
             self._candidates.append((segment, conditions, numbers))
         self.nodes = sum(len(numbers) for *_, numbers in self._candidates)
+        self.most_rows = self.nodes * NODE_ROWS
 
     @cached_property
     def rows_left(self) -> list[float]:
         """Before each condition, and after the last. From a sample, and so never quite none while there are nodes."""
         none = np.zeros(len(self.ranges) + 1)
         sampled = sum((segment.rows * segment.shares(self.ranges) for segment in self.current.segments), none)
-        return [min(max(rows, self.nodes), self.nodes * NODE_ROWS) for rows in sampled.tolist()]
+        return [min(max(rows, self.nodes), self.most_rows) for rows in sampled.tolist()]
 
     @property
     def expected_rows(self) -> float:
