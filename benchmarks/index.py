@@ -158,7 +158,6 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7, help="statements of each shape, and tens of ad hoc queries")
     parser.add_argument("--against", nargs="*", choices=peers, default=peers, help="the peers to time")
     parser.add_argument("--seed", type=int, default=1, help="of the ad hoc queries")
-    parser.add_argument("--only", action="append", choices=STEPS, default=[], help="another way to name a step")
     arguments = parser.parse_args()
     if unknown := set(arguments.steps) - set(STEPS):
         parser.error(f"there is no step {min(unknown)}")
@@ -169,7 +168,7 @@ def main() -> None:
         if not data.exists():
             ssb_data.generate(data, arguments.scale)
         bench = Bench(data, work, arguments.order, arguments.runs, arguments.against, arguments.seed)
-        for step in [*arguments.steps, *arguments.only] or STEPS:
+        for step in arguments.steps or STEPS:
             getattr(bench, step)()
 
 

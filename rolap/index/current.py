@@ -36,8 +36,9 @@ class Current:
     held: duckdb.DuckDBPyRelation | None = None  # keeps the netted changes in memory
 
     def check_files(self) -> None:
+        """Raise Refusal if one has changed since it was mapped."""
         for file in self.index.files:
-            files.check(self.folder, file)
+            files.check_again(self.folder, file)
 
 
 def current_of(index: Index, state: State) -> Current:

@@ -85,6 +85,15 @@ def check(folder: Path, file: File) -> None:
         raise unusable(file, "was changed")
 
 
+def check_again(folder: Path, file: File) -> None:
+    """`check` for a file that has passed before, and so need not be opened while it keeps its size and its time."""
+    with suppress(OSError):
+        status = os.stat(f"{folder}/{file.id}.ptree")  # noqa: PTH116 (twice in each query, where a Path is dear)
+        if (status.st_size, status.st_mtime_ns) == (file.bytes, file.written):
+            return
+    check(folder, file)
+
+
 def read(folder: Path, file: File) -> Mapping[str, Words]:
     """The arrays, which are paged in as they are used. Raises Refusal."""
     import numpy as np

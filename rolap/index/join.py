@@ -78,11 +78,9 @@ class StarJoin:
     def _levels_put_off(self, state: State, ranges: Mapping[int, Ranges]) -> dict[Arm, Wait]:
         """The arms whose levels are too dear to read whole for now. Raises Wait if even their parts are."""
         missing = [arm for arm in self.arms if not arm.has_level(state)]
-        return (
-            self.rival.reading(self.current.segments, ranges).check_levels(missing, state)
-            if self.rival and missing
-            else {}
-        )
+        if not (self.rival and missing):
+            return {}
+        return self.rival.reading(self.current.segments, ranges).check_levels(missing, state)
 
     @contextmanager
     def run(self, scan: Scan, session: Session) -> Iterator[str]:

@@ -85,7 +85,8 @@ class Level:
             grouped = grouped.select(f"* EXCLUDE ({_CODES})").materialize()
         self._held, self.sql = grouped, f"({grouped.sql_query()})"
 
-        self.of_code: Rows = np.full(max(axis.field.most, 0) + 1, self.count, np.uint32)
+        # The last code stands for all later ones too, so a level without entries needs only one.
+        self.of_code: Rows = np.full(max(axis.field.most, 0) + 1 if self.count else 1, self.count, np.uint32)
         codes = numbering.codes_of(codes, session) if numbering and len(codes) else codes
         entered = kernels.label(codes, lengths, self._entries, self.of_code)
         if np.count_nonzero(self.of_code < self.count) < entered:

@@ -112,9 +112,9 @@ class IndexMatch:
         columns = {
             column_of(attribute): Measure("value", stored(at, self._fields[at]), carrier_for(column_of(attribute)))
             for attribute, at in homes.items()
-            if not self._fields[at].is_axis
+            if self._fields[at].kind == "float" or self._is_span(at)
         }
-        keys = [attribute for attribute, at in homes.items() if self._fields[at].is_axis]
+        keys = [attribute for attribute in read if column_of(attribute) not in columns]
         marker = Column("rolap row", "BIGINT")  # a relation needs a column
         join, rows = self._join(name, keys, columns or {marker: _EVERY_ROW}, False, rival)
         if self._current.added:

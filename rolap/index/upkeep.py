@@ -42,7 +42,7 @@ def built(cube: str, order: Order, state: State, progress: Progress) -> Index:
         star = star_of(cube, state)
     except ModelError as error:
         raise Refusal(str(error)) from error
-    progress("Loading the kernels", 0)
+    progress("Loading the kernels, which are compiled the first time", 0)
     from rolap.index.build import build
 
     try:

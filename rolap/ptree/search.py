@@ -65,11 +65,6 @@ def tabulate(lows: Words, highs: Words) -> Words:
 
 
 @inlined
-def _majority(a: Any, b: Any, c: Any) -> Any:
-    return (a & b) | (c & (a | b))
-
-
-@inlined
 def _compare(nodes: Words, leaves: Words, width: Any, varying: Any, low: Any, high: Any, unsliced: Any) -> Any:
     """The rows whose slices put them between two bounds, and those that may be. They differ in the `varying` bits.
 
