@@ -98,6 +98,15 @@ def test_new_files_are_pending(built: Twin, monkeypatch: pytest.MonkeyPatch, is_
     assert freshness(built.db) == {"fresh"} and built.db.verify().ok
 
 
+@pytest.mark.parametrize("route", ["aggregate", "base"])
+def test_a_query_looks_at_the_files_once(built: Twin, monkeypatch: pytest.MonkeyPatch, route: str) -> None:
+    looks: list[listing.Listing] = []
+    is_current = listing.Listing.is_current
+    monkeypatch.setattr(listing.Listing, "is_current", lambda self: looks.append(self) or is_current(self))
+    built.db.sql(SUMS, route=route).fetchall()
+    assert len(looks) == len(set(looks)) == 2  # the facts', and the shops'
+
+
 @pytest.mark.parametrize("is_watched", [False, True])
 def test_a_rewrite_that_keeps_size_and_time(built: Twin, monkeypatch: pytest.MonkeyPatch, is_watched: bool) -> None:
     if is_watched:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import duckdb
 
-from rolap.catalog import Catalog, Column
+from rolap.catalog import Catalog, Column, read_settings
 from rolap.errors import is_interrupt
 from rolap.parquet.listing import File, Listing
 from rolap.parquet.view import ZONE_SETTINGS, ParquetView, escaped, settings_read, with_files
@@ -126,7 +126,7 @@ class Files:
     def _own_settings(self) -> Sequence[tuple[str, str]]:
         catalog = self._catalog
         with catalog.connection.cursor() as cursor:
-            defaults = Catalog(cursor, catalog.database, lambda: catalog.functions).settings
+            defaults = read_settings(cursor)
         return [item for item in catalog.settings.items() if item not in defaults.items() and item[0] != "search_path"]
 
 
