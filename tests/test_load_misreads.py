@@ -185,3 +185,44 @@ def test_a_mistyped_ignore_does_not_let_the_column_in(db: Warehouse) -> None:
         db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["pasword"])
     assert db.load("t", io.StringIO("id,password\n1,x\n"), ignore=["password", "passwords", "other"]).rows == 1
     assert db.load("u", io.StringIO("address1\nx\n"), ignore=["address2"], rename={"address1": "address"}).rows == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        ("West,2026,1\nWest,2026,2\nWest total,2026,3\nEast,2026,4\nEast total,2026,4\n", [4, 6]),
+        ("East,2026,7\nWest,2026,1\nWest,2026,2\nWest total,2026,3\n", [5]),
+        ("Reno,2026,10.5\nColgate Total,2026,4\nWest Total,2026,14.5\nOslo,2026,1\n", [4]),
+        ("a,1,10\nb,1,20\nX total,1,30\nc,1,11\nd,1,12\nY total,1,23\nXY total,1,53\n", [4, 7, 8]),
+        ("Crest,2026,1\nElmex,2026,2\nColgate Total,2026,3\n", []),
+        ("Colgate,2026,39.9\nColgate Total,2026,39.9\n", []),
+        ("a,1,10\nb,1,20\nColgate Total,1,30\nColgate Total,1,31\n", []),
+    ],
+)
+def test_a_full_row_is_a_total_if_it_adds_up(db: Warehouse, rows: str, lines: list[int]) -> None:
+    loaded = db.load("t", io.StringIO("name,year,amount\n" + rows), rejects="bad")
+    assert loaded.rejected == len(lines)
+    assert not lines or [line for (line,) in db.sql("SELECT line FROM bad ORDER BY 1")] == lines
+
+
+def test_a_total_may_have_its_label_in_any_column(db: Warehouse, tmp_path: Path) -> None:
+    book = openpyxl.Workbook()
+    for row in [("year", "shop", "amount"), (2026, "Reno", 10), (2026, "Elko", 20), (2026, "West total", 30)]:
+        book.worksheets[0].append(row)
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(rolap.LoadError, match="row 4: it looks like a row of totals"):
+        db.load("t", tmp_path / "book.xlsx")
+    assert db.load("t", tmp_path / "book.xlsx", footer=0).rows == 3
+
+
+@pytest.mark.parametrize("top", ["Staff,Head office\nname,city", "Staff list,March 2026\n\nwho,where"])
+def test_a_title_as_wide_as_a_table_of_words_is_no_header(db: Warehouse, top: str) -> None:
+    with pytest.raises(rolap.LoadError, match="either line 1 or line"):
+        db.load("t", io.StringIO(f"{top}\nAnn,Oslo\nBob,Rome\n"))
+
+
+@pytest.mark.parametrize(
+    "top", ["who,where\n\nCy,Bern", "who,where\nCy,Kansas City", "name,city\nCorner Store,Sun City"]
+)
+def test_a_first_row_of_words_is_data(db: Warehouse, top: str) -> None:
+    assert db.load("t", io.StringIO(f"{top}\nAnn,Oslo\nBob,Rome\n")).rows == 3

@@ -8,13 +8,13 @@ import duckdb
 from rolap.errors import LoadError
 from rolap.ingest import guessing
 from rolap.ingest.conversion import convert, is_date, is_number, present
-from rolap.ingest.feed import FLAW, Feed, Field, Origin
-from rolap.ingest.layout import total_sql
+from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin
 from rolap.ingest.matching import Match, find_name
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.plain import plain_pattern
 from rolap.ingest.spelling import Spelling, Tally, cite, settle, survey
 from rolap.ingest.target import Slot, Target
+from rolap.ingest.totals import find_sums, total_sql
 from rolap.quoting import literal, quote
 
 _Tallies = Mapping[Field, Sequence[Tally]]
@@ -99,9 +99,10 @@ def plan_load(
     guesses = {name: bool(seen[name]) for name in seen}
     batches, notes = [], []
     for match, found, spelled in zip(matches, tallies, spellings, strict=True):
-        batches.append(
-            _batch(_typed_if_plain(match, columns, spelled, guesses), columns, spelled, guesses, target, key, options)
+        batch = _batch(
+            _typed_if_plain(match, columns, spelled, guesses), columns, spelled, guesses, target, key, options
         )
+        batches.append(_with_sums_checked(batch, match, numbers, options, connection))
         notes += [*match.feed.notes, *_notes(match, columns, found, spelled, guesses, options)]
     return Plan(columns, batches, notes)
 
@@ -195,16 +196,32 @@ def _strays(match: Match, options: Options) -> list[Check]:
     """The rows that a grid's layout is checked for at its top, wherever they are."""
     cells, checks = {cell.sql: cell.name for cell in match.feed.fields}, []
     typed = {field.sql for field in match.fields.values() if field.sql in cells and field.type != "VARCHAR"}
-    # Leaving out the grand total says nothing of the subtotals above it.
-    cure, takes_totals = ("--force", options.force) if options.footer else ("--footer 0", options.footer == 0)
-    if not takes_totals and len(cells) > max(1, len(typed)):
-        is_total = total_sql(list(cells), typed, match.feed.seldom_blank)
-        checks.append(Check(is_total, literal(f"it looks like a row of totals; {cure} loads such rows")))
+    if (reason := _against_totals(options)) and len(cells) > max(1, len(typed)):
+        checks.append(Check(total_sql(list(cells), typed, match.feed.seldom_blank), reason))
     if options.header is None and not typed and len(cells) > 1:
         # Files that were joined end to end may each have brought a byte order mark.
         is_header = " AND ".join(f"{cell} IN ({literal(name)}, {literal(_BOM + name)})" for cell, name in cells.items())
         checks.append(Check(is_header, literal("it repeats the header; with --header, such rows are loaded")))
     return checks
+
+
+def _with_sums_checked(
+    batch: Batch, match: Match, numbers: set[str], options: Options, connection: duckdb.DuckDBPyConnection
+) -> Batch:
+    """Some totals are told only by adding up the other rows."""
+    if not (match.feed.mentions_totals and (reason := _against_totals(options))):
+        return batch
+    amounts = {quote(name): field.sql for name, field in match.fields.items() if name in numbers}
+    texts = [f"{cell.sql}::VARCHAR" for cell in match.feed.fields if cell.sql not in amounts.values()]
+    if amounts and texts and (lines := find_sums(batch.rows, texts, list(amounts), connection)):
+        return replace(batch, checks=(Check(f"{LINE} IN (SELECT unnest({lines}))", reason), *batch.checks))
+    return batch
+
+
+def _against_totals(options: Options) -> str | None:
+    """Why a row of totals is bad, if it is. Leaving out the grand total says nothing of the subtotals above it."""
+    cure, takes_totals = ("--force", options.force) if options.footer else ("--footer 0", options.footer == 0)
+    return None if takes_totals else literal(f"it looks like a row of totals; {cure} loads such rows")
 
 
 def _notes(

@@ -20,8 +20,9 @@ from rolap.errors import LoadError
 from rolap.ingest import plain
 from rolap.ingest.blocks import count_lines
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
-from rolap.ingest.layout import HEAD, TAIL, Layout, Row, check_totals, find_layout, seldom_blank
+from rolap.ingest.layout import HEAD, Layout, Row, find_layout
 from rolap.ingest.options import Options
+from rolap.ingest.totals import TAIL, check_totals, mentions_totals, seldom_blank
 from rolap.quoting import literal
 
 _DELIMITERS = "\t;,|"
@@ -29,6 +30,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _LONGEST_LINE = 1 << 21  # DuckDB's own limit
 _BUFFER_BYTES = 1 << 23  # a quarter of DuckDB's own, so that a look at the top rows costs less
 _TAIL_BYTES = 1 << 16
+_END_BYTES = 1 << 19  # a file with subtotals has one near its top, or at its end
 _UNNAMED = "it has a value in a column that the header doesn't name"
 
 
@@ -72,11 +74,21 @@ class _File:
             f" compression = 'none', hive_partitioning = false, buffer_size = {_BUFFER_BYTES}, {option})"
         )
 
+    def ends(self, skip: int) -> str:
+        """The text after the first `skip` lines, less the middle if there is much of it."""
+        with self.path.open(encoding="utf-8", errors="replace") as text:
+            deque(islice(text, skip), maxlen=0)
+            top = text.read(2 * _END_BYTES)
+        return top if len(top) < 2 * _END_BYTES else top + self._tail(_END_BYTES)
+
+    def _tail(self, size: int) -> str:
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - size))
+            return file.read().decode(errors="replace")
+
     def last_rows(self) -> list[Row]:
         """The last few that aren't blank, backwards."""
-        with self.path.open("rb") as file:
-            file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
-            lines = file.read().decode(errors="replace").splitlines()
+        lines = self._tail(_TAIL_BYTES).splitlines()
         rows: list[Row] = []
         with suppress(LoadError):  # it is the end of a value of several lines
             rows += islice((row for line in reversed(lines) for row in self.split([line]) if row.filled), TAIL)
@@ -100,7 +112,9 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
     # Where commas separate fields, a point is the decimal mark. Semicolons suggest, but don't prove, a comma.
     mark = "." if file.delimiter == "," else None
     needed = tuple(slot(at) for at in seldom_blank(body) if at < len(layout.names))
+    skipped = body[0].line - 1 if body else 0
     feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True, seldom_blank=needed)
+    feed = replace(feed, mentions_totals=mentions_totals(file.ends(skipped)))
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)
@@ -108,7 +122,6 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
 
     if options.footer or not body:
         return tidied()
-    skipped = body[0].line - 1
     reader = file.reader(["VARCHAR"] * len(layout.names), f"skip = {skipped}")
     if not _starts_with(reader, body, space):
         return tidied()

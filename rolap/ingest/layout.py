@@ -1,33 +1,59 @@
-"""Where the table is in a grid of cells: under a title, beside empty columns, above a row of totals."""
+"""Where the table is in a grid of cells: under a title, or beside empty columns."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import takewhile, zip_longest
+from itertools import takewhile
 from typing import NamedTuple
 
 from rolap.errors import LoadError
 from rolap.ingest.feed import shown
+from rolap.ingest.naming import words
 from rolap.ingest.options import name_key, plain_name
-from rolap.quoting import literal
 
 HEAD = 200
 """How many rows it takes to see a layout."""
 
-TAIL = 5
-"""How many of the last rows are searched for totals."""
-
-_VALUE = re.compile(r"[-+($€£]*\d[\d\s.,:/T-]*[%)€]?")
+VALUE = re.compile(r"[-+($€£]*\d[\d\s.,:/T-]*[%)€]?")
 _YEAR = re.compile(r"(19|20)\d\d")
-_TOTAL = re.compile(
-    r"((grand |sub-? ?)?totals?|totale|totaal|total général|sum|summe|gesamt(summe|ergebnis)?|итого|合计|合計)\s*:?",
-    re.IGNORECASE,
+_LIKE_A_TITLE = re.compile(r":|\d{4}|\w \w+ \w|\b(report|list|export(ed)?|printed|generated|as of)\b", re.IGNORECASE)
+_COLUMN_WORDS = frozenset(
+    [
+        "id",
+        "key",
+        "code",
+        "name",
+        "title",
+        "description",
+        "type",
+        "kind",
+        "status",
+        "category",
+        "group",
+        "class",
+        "brand",
+        "department",
+        "role",
+        "address",
+        "street",
+        "city",
+        "town",
+        "state",
+        "province",
+        "region",
+        "country",
+        "email",
+        "phone",
+        "product",
+        "item",
+        "customer",
+        "store",
+        "shop",
+        "supplier",
+        "manager",
+    ]
 )
-_TOTAL_OF = re.compile(r"(grand |sub-? ?)?totals?\b.*|.+ ((sub-?)?total|ergebnis)", re.IGNORECASE)
-_SELDOM = 0.1
-_IN_TOTALS = ("ota", "OTA", "Sum", "SUM", "rgebnis", "Gesamt", "того", "合")
 
 
 class Row(NamedTuple):
@@ -80,63 +106,6 @@ def find_layout(source: str, unit: str, head: Sequence[Row], known: Sequence[str
     return Layout(_names(head[at], head[at + 1 :]), at + 1, tuple(notes))
 
 
-def check_totals(source: str, unit: str, top: Sequence[Row], last: Sequence[Row]) -> None:
-    """A row of totals would double every sum, and looks like data in all but its label.
-
-    `top` are the first rows of data, and `last` the last few that aren't blank, the very last first.
-    """
-    is_labelled = all(row.cells[0].strip() for row in top[:-1] if row.filled)
-    is_total = partial(_is_total, seldom_blank(top))
-    for count, row in enumerate(last, 1):
-        if is_total(row) or (count == 1 < len(top) and is_labelled and _is_bare_total(row)):
-            raise LoadError(
-                f"{source} has what looks like a row of totals at its end: {shown(', '.join(row.filled))}. "
-                f"Give --footer {count} to leave it out, or --footer 0 to load it."
-            )
-    for row in filter(is_total, top):
-        raise LoadError(
-            f"{source}, {unit} {row.line} looks like a row of totals: {shown(', '.join(row.filled))}. "
-            "Remove such rows, or give --footer 0 to load them."
-        )
-
-
-def seldom_blank(top: Sequence[Row]) -> list[int]:
-    """The columns that ordinary rows fill. "North Total" leaves one of them blank, and "Colgate Total" does not."""
-    rows = [row.cells for row in top[:HEAD] if row.filled[1:] and not _TOTAL_OF.fullmatch(row.filled[0])]
-    blanks = (sum(not cell.strip() for cell in column) for column in zip_longest(*rows, fillvalue=""))
-    return [at for at, count in enumerate(blanks) if count <= _SELDOM * len(rows)]
-
-
-def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[str]) -> str:
-    """`_is_total` as SQL, for all the rows in between. The cells that are `typed` hold numbers or dates."""
-    has_gap = " OR ".join(f"trim(concat({cell})) = ''" for cell in needed) or "false"
-    texts = f"list_filter([{', '.join(f'{cell}::VARCHAR' for cell in cells)}], lambda cell: trim(cell) <> '')"
-    label = f"trim({texts}[1])"
-    is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND ({has_gap}))"
-    are_values = f"list_bool_and([regexp_matches(trim(cell), {literal('^' + _VALUE.pattern)}) FOR cell IN {texts}[2:]])"
-    # Almost every row is spared that: it starts with a number or a date, or its first text lacks these letters.
-    has_label = " AND ".join(f"{cell} IS NULL" for cell in takewhile(typed.__contains__, cells)) or "true"
-    first = "coalesce(" + ", ".join(f"nullif({cell}, '')" for cell in cells if cell not in typed) + ")"
-    may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in _IN_TOTALS)
-    return f"CASE WHEN NOT ({has_label}) THEN false WHEN {may_be} THEN ({is_label}) AND {are_values} END"
-
-
-def _matches(text: str, pattern: re.Pattern[str]) -> str:
-    return f"regexp_full_match({text}, {literal(pattern.pattern)}, 'i')"
-
-
-def _is_total(needed: Collection[int], row: Row) -> bool:
-    label, *rest = row.filled or [""]
-    gaps = (at for at, cell in enumerate(row.cells) if not cell.strip())
-    is_label = _TOTAL.fullmatch(label) or (_TOTAL_OF.fullmatch(label) and any(at in needed for at in gaps))
-    return bool(is_label and rest and all(map(_VALUE.match, rest)))
-
-
-def _is_bare_total(row: Row) -> bool:
-    is_sparse = not row.cells[0].strip() and 2 * len(row.filled) <= len(row.cells)
-    return is_sparse and all(map(_VALUE.fullmatch, row.filled))
-
-
 def _by_names(head: Sequence[Row], known: Collection[str]) -> int | None:
     """The row with the most known names, unless data comes before it."""
     matches = [len({name_key(cell) for cell in row.filled if name_key(cell) in known}) for row in head]
@@ -166,13 +135,34 @@ def _spans(row: Row, width: int) -> bool:
 
 def _check_is_header(head: Sequence[Row], at: int, source: str, unit: str) -> None:
     row, cure = head[at], f"Give the header's {unit} number with --header, or --header 0 if there is none."
-    if value := next((cell for cell in row.filled if _VALUE.fullmatch(cell) and not _YEAR.fullmatch(cell)), None):
+    if value := next((cell for cell in row.filled if VALUE.fullmatch(cell) and not _YEAR.fullmatch(cell)), None):
         raise LoadError(
             f"{source}, {unit} {row.line} should name the columns, but {shown(value)} looks like data. {cure}"
         )
     # In a table of words only, a short header over long rows looks just like a title over a header.
     if at and head[at - 1].filled and not any(map(_has_values, head[at:])):
         raise LoadError(f"{source}: either {unit} {head[at - 1].line} or {unit} {row.line} may be the header. {cure}")
+    below = [other for other in head[at + 1 :] if other.filled]
+    if below[1:] and _is_title_over(row, below[0], below[1:]):
+        raise LoadError(f"{source}: either {unit} {row.line} or {unit} {below[0].line} may be the header. {cure}")
+
+
+def _is_title_over(first: Row, second: Row, rest: Sequence[Row]) -> bool:
+    """Only its wording gives away a title that is as wide as a table of words."""
+    cells = {cell for row in rest for cell in row.filled}
+    if _has_values(second) or len(second.filled) < len(first.filled) or cells.intersection(second.filled):
+        return False
+    above, below = (sum(map(_names_a_column, row.filled)) for row in (first, second))
+    is_set_apart = second.line - first.line > rest[0].line - second.line
+    is_titled = any(map(_LIKE_A_TITLE.search, first.filled)) and not any(map(_LIKE_A_TITLE.search, second.filled))
+    # "Corner Store" is no evidence among other stores.
+    stands_out = below > max(sum(map(_names_a_column, row.filled)) for row in rest)
+    signs = is_set_apart + is_titled + (stands_out and below > above) * (1 + (2 * below > len(second.filled)))
+    return signs >= 2 and below >= above
+
+
+def _names_a_column(cell: str) -> bool:
+    return not _COLUMN_WORDS.isdisjoint(words(cell)[-1:])
 
 
 def _check_one_table(header: Row, rows: Sequence[Row], source: str, unit: str) -> None:
@@ -186,7 +176,7 @@ def _check_one_table(header: Row, rows: Sequence[Row], source: str, unit: str) -
 
 
 def _has_values(row: Row) -> bool:
-    return any(map(_VALUE.fullmatch, row.filled))
+    return any(map(VALUE.fullmatch, row.filled))
 
 
 def _names(header: Row, body: Sequence[Row]) -> tuple[str | None, ...]:

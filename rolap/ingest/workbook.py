@@ -19,8 +19,9 @@ from openpyxl.utils.escape import unescape
 from rolap.errors import LoadError, suggestion
 from rolap.ingest.delimited import fields_of, tidy_rows, write_tidy
 from rolap.ingest.feed import Feed, Origin, Workspace, shown, slot
-from rolap.ingest.layout import HEAD, TAIL, Row, check_totals, find_layout
+from rolap.ingest.layout import HEAD, Row, find_layout
 from rolap.ingest.options import Options, name_key
+from rolap.ingest.totals import TAIL, check_totals, mentions_totals
 
 _WITH_MARK = re.compile(r"\W*\d[\d\s']*[.,][\d.,]*\W*")
 _THREE_PLACES = re.compile(r"-?\d+\.\d{3}")
@@ -53,7 +54,8 @@ def read_workbook(name: str, path: Path, known: Sequence[str], options: Options,
     copy = write_tidy(body, layout, options.footer or 0, space)
     notes = [f"{name}: left out {', '.join(map(repr, others))}. --sheet picks another sheet."]
     notes = notes if others and options.sheet is None else []
-    return Feed(name, tidy_rows(copy, layout), fields, "row", None, (*notes, *layout.notes), part=sheet)
+    feed = Feed(name, tidy_rows(copy, layout), fields, "row", None, (*notes, *layout.notes), part=sheet)
+    return replace(feed, mentions_totals=any(mentions_totals("\t".join(row.cells)) for row in body))
 
 
 def _read(name: str, path: Path, wanted: str | None) -> tuple[str, list[str], list[Row]]:
