@@ -249,13 +249,24 @@ def test_the_last_row_counts_as_much_as_the_first(
     assert (len(rows), rows[-1]) == (2_101, ("z", expected))
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_late_word_is_reported_unless_it_makes_the_column_text(
+    load: Load, monkeypatch: pytest.MonkeyPatch, is_large: bool
+) -> None:
+    if is_large:
+        monkeypatch.setattr(plain, "LEAST_BYTES", 0)
+    with pytest.raises(LoadError, match="line 2102, column v: 'ten' is not a valid BIGINT"):
+        load("x,v\n" + "1,5\n" * 2_100 + "1,ten\n")
+    assert load("x,v\n1,5\n" + "1,\n" * 2_100 + "1,ten\n")[-1] == (1, "ten")
+
+
 def test_the_proof_reads_every_block(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(plain, "BLOCK_BYTES", 16)
     file, line = tmp_path / "in.tsv", plain.line_pattern([r"\d+", "", None], "\t")
     for bad in range(11):
         rows = "".join("1.5\tZoë\t\n" if at == bad else '"1"\t"é ""b"""\t x\r\n' for at in range(10))
         file.write_bytes(f"a\tb\tc\n{rows}".encode())
-        assert plain.every_line_matches(file, 1, line) == (bad == 10)
+        assert plain.misfits(file, 1, line) == ["1.5\tZoë\t"] * (bad < 10)
 
 
 def test_the_checksum_reads_every_block(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from math import inf
+
 import duckdb
 
 from rolap.errors import LoadError
@@ -56,6 +58,7 @@ class Plan:
     columns: list[Slot]
     batches: list[Batch]
     notes: list[str]
+    words_to_turn: Mapping[str, float]  # for each column of numbers or dates, how many would change its type
 
 
 def plan_load(
@@ -104,7 +107,11 @@ def plan_load(
         )
         batches.append(_with_sums_checked(batch, match, numbers, options, connection))
         notes += [*match.feed.notes, *_notes(match, columns, found, spelled, guesses, options)]
-    return Plan(columns, batches, notes)
+    words_to_turn = {
+        name: guessing.words_to_turn(matches[0].fields[name], seen[name]) if name in seen else inf
+        for name in numbers | dates
+    }
+    return Plan(columns, batches, notes, words_to_turn)
 
 
 def _has_rows(feed: Feed, connection: duckdb.DuckDBPyConnection) -> bool:

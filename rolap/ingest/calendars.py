@@ -6,7 +6,8 @@ days and a week column for 7, whatever they are called and however they are numb
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, count, pairwise
+from operator import ne
 
 from rolap.ingest.naming import column_names, is_period, words
 from rolap.ingest.tables import Kind, Rows, Table
@@ -68,22 +69,26 @@ def _periods(table: Table, days: Sequence[int], values: dict[str, Sequence[str |
     """The columns that count time, the best of each unit first: aptly named, numeric, repeating, and brief."""
     ranked = []
     for column, series in values.items():
-        runs = [[day for day, _ in run] for _, run in groupby(zip(days, series, strict=True), key=lambda row: row[1])]
+        changes = list(compress(count(1), map(ne, series, series[1:])))
+        runs = [(days[start], days[end - 1]) for start, end in pairwise([0, *changes, len(days)])]
+        spellings = {value or "" for value in series}
         for unit in (_WEEK, _MONTH, _QUARTER, _HALF, _YEAR):
             named = any(name in column.lower() for name in unit.names)
             # With no name to go by, ask for days enough to see a pattern.
-            is_year = unit is _YEAR and all(value and len(value) == 4 and value.isdigit() for value in series)
+            is_year = unit is _YEAR and all(len(value) == 4 and value.isdigit() for value in spellings)
             telling = len(days) >= 4 * len(runs) and (len(runs) >= 4 or is_year)
-            if (named or telling) and any(series) and _lasts(runs, unit):
-                width = max(len(value or "") for value in series)  # month 3 rather than 202603
+            if (named or telling) and any(spellings) and _lasts(runs, unit):
+                width = max(map(len, spellings))  # month 3 rather than 202603
                 rank = (not named, table.columns[column] is Kind.TEXT, width, len(column))
                 ranked.append((rank, _Period(column, unit, frozenset(run[0] for run in runs))))
                 break
     return [period for _, period in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def _lasts(runs: list[list[int]], unit: _Unit) -> bool:
-    """Whether runs of days are about one unit long. Days may be missing, and a year may end in a short week."""
+def _lasts(runs: list[tuple[int, int]], unit: _Unit) -> bool:
+    """Whether runs, each a first and a last day, last about a unit. Days may be missing, or a last week short."""
+    if len(runs) > 2 * (runs[-1][-1] - runs[0][0]) / unit.shortest + 4:
+        return False
     room = [after[0] - before[-1] - 1 for before, after in zip(runs, runs[2:], strict=False)]
     too_long = sum(run[-1] - run[0] >= unit.longest for run in runs)
     too_short = sum(days < unit.shortest for days in room)

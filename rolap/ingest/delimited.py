@@ -33,6 +33,8 @@ _TAIL_BYTES = 1 << 16
 _END_BYTES = 1 << 19  # a file with subtotals has one near its top, or at its end
 _UNNAMED = "it has a value in a column that the header doesn't name"
 
+_Claims = Mapping[str, tuple[str, str]]  # a field's type, and the pattern of its plain spelling
+
 
 @dataclass(frozen=True)
 class _File:
@@ -191,20 +193,32 @@ def _find_delimiter(name: str, path: Path, quote: str) -> str:
 
 
 def _read_typed(
-    file: _File, layout: Layout, body: Sequence[Row], wanted: Mapping[str, tuple[str, str]]
+    file: _File, layout: Layout, body: Sequence[Row], wanted: _Claims
 ) -> tuple[str, Collection[str]] | None:
-    """Claim the columns that are plain in the top rows, and prove the claim on all."""
+    """Claim the columns that are plain in the top rows, and keep the claims that hold on all."""
     slots, skipped = [slot(at) for at in range(len(layout.names))], body[0].line - 1
-    claims = dict(wanted)
-    for row in body:
-        for name, cell in zip(slots, row.cells, strict=False):
-            if cell and name in claims and not re.fullmatch(claims[name][1] or r"\S(.*\S)?", cell):
-                del claims[name]
-    line = plain.line_pattern([claims[name][1] if name in claims else None for name in slots], file.delimiter)
-    if not claims or not plain.every_line_matches(file.path, skipped, line):
+
+    def line(claims: _Claims) -> str:
+        return plain.line_pattern([claims[name][1] if name in claims else None for name in slots], file.delimiter)
+
+    claims = _upheld(wanted, body)
+    if not claims or (misfits := plain.misfits(file.path, skipped, line(claims))) is None:
+        return None
+    with suppress(LoadError):  # half a quoted value fits no line
+        claims = _upheld(claims, file.split(misfits))
+    if not claims or not plain.all_match(misfits, line(claims)):
         return None
     reader = file.reader([claims[name][0] if name in claims else "VARCHAR" for name in slots], f"skip = {skipped}")
     return _direct_rows(reader, skipped, layout, f"{next(iter(claims))} IS NOT NULL"), claims
+
+
+def _upheld(claims: _Claims, rows: Iterable[Row]) -> _Claims:
+    kept = dict(claims)
+    for row in rows:
+        for at, cell in enumerate(row.cells):
+            if cell and slot(at) in kept and not re.fullmatch(kept[slot(at)][1] or r"\S(.*\S)?", cell):
+                del kept[slot(at)]
+    return kept
 
 
 def _starts_with(reader: str, body: Sequence[Row], space: Workspace) -> bool:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from shlex import quote as shell_quote
+from typing import NamedTuple
 
 from rolap.errors import LoadError
-from rolap.ingest.batch import Batch, Check
+from rolap.ingest.batch import Batch, Check, Plan
 from rolap.ingest.conversion import PADDED, is_date, is_number, places
 from rolap.ingest.feed import LINE, shown
 from rolap.ingest.guessing import serial_advice
@@ -30,28 +31,57 @@ _SHOWN = 5
 _MISSING = re.compile(r"n/?a|null|none|nan|nil|-+|\?|\\N|#.*", re.IGNORECASE)
 
 
+class _BadRow(NamedTuple):
+    line: int
+    check: int
+    value: str | None
+    reason: str
+    total: int  # how many bad rows its batch has
+
+
 def count_rows(session: Session, batch: Batch) -> tuple[int, int]:
     """How many rows are good, and how many bad."""
     [(rows, bad)] = session.rows(f"SELECT count(*), count(CASE WHEN {batch.is_bad} THEN 1 END) FROM {batch.rows}")
     return rows - bad, bad
 
 
-def describe_bad_rows(session: Session, batch: Batch, count: int, is_new: bool) -> str:
+def describe_bad_rows(session: Session, batch: Batch, is_new: bool) -> str:
     """The first few, and the options that would deal with the first."""
+    return _describe(batch, _bad_rows(session, batch), is_new)
+
+
+def check_words(session: Session, plan: Plan, is_new: bool) -> None:
+    """Report a few words among numbers or dates at once: planning from all rows would not make them fit."""
+    for batch in plan.batches:
+        found = _bad_rows(session, batch)
+        for row in found:
+            column = batch.checks[row.check].column
+            is_word = row.value is not None and not re.search(r"\d", row.value)
+            if not (column and is_word and len(found) == row.total < plan.words_to_turn.get(column.name, 0)):
+                return
+        if found:
+            raise LoadError(_describe(batch, found, is_new))
+
+
+def _bad_rows(session: Session, batch: Batch) -> list[_BadRow]:
     found = session.rows(
         f"SELECT {LINE}, {_first(batch, [str(at) for at in range(len(batch.checks))])},"
         f" {_first(batch, [check.value for check in batch.checks])},"
-        f" {_first(batch, [check.reason for check in batch.checks])}"
+        f" {_first(batch, [check.reason for check in batch.checks])}, count(*) OVER ()"
         f" FROM {batch.rows} WHERE {batch.is_bad} ORDER BY 1 LIMIT {_SHOWN}"
     )
-    lines = []
-    for line, at, value, reason in found:
+    return [_BadRow(*row) for row in found]
+
+
+def _describe(batch: Batch, found: Sequence[_BadRow], is_new: bool) -> str:
+    lines, count = [], found[0].total
+    for line, at, value, reason, _ in found:
         column = batch.checks[at].column
         place = batch.feed.place(line) + (f", column {column.name}" if column else "")
         lines.append(f"{place}: {'' if value is None else shown(value) + ' '}{reason[:200]}.")
     if count > len(found):
         lines.append(f"... and {count - len(found):,} more.")
-    advice = _advice(batch.checks[found[0][1]], found[0][2], is_new)
+    advice = _advice(batch.checks[found[0].check], found[0].value, is_new)
     return "\n".join([*lines, *advice, "Nothing was loaded. --rejects TABLE loads the good rows and keeps the bad."])
 
 

@@ -34,6 +34,12 @@ def family(field: Field, tallies: Sequence[Tally]) -> Family:
     return "number" if 2 * sum(tally.rows for tally in tallies if tally.form in NUMBERS) > rows else "text"
 
 
+def words_to_turn(field: Field, tallies: Sequence[Tally]) -> int:
+    """How many more values without a digit would make text of a column of numbers or dates."""
+    most = max(sum(tally.rows for tally in tallies if tally.form in forms) for forms in (NUMBERS, DATES))
+    return 1 if _is_key(field) else 2 * most - sum(tally.rows for tally in tallies)
+
+
 def number_type(field: Field, seen: Sequence[tuple[Tally, Spelling]]) -> str:
     """Amounts get an exact type, with room for cents and for larger amounts to come."""
     numbers = [(tally, _places(tally, spelling)) for tally, spelling in seen if tally.form in NUMBERS]

@@ -89,13 +89,18 @@ class Loader:
         # Wrong names are wrong however much is read, so they are reported at once.
         match_feeds(feeds, self._target, self._options, self._session.connection)
         is_hopeful = not (self._is_shared or self._rejects or self._options.mode == "upsert")
+        first_plan = None
         if is_hopeful:
             with suppress(LoadError, *_BAD_DATA):
-                return self._write(*self._plan(feeds, _SAMPLE_ROWS), rejected=[0] * len(feeds))
+                first_plan, key = self._plan(feeds, _SAMPLE_ROWS)
+                return self._write(first_plan, key, rejected=[0] * len(feeds))
         self._progress("Checking every row", 0.1)
-        feeds = [feed.recheck() if feed.recheck else feed for feed in feeds]
+        checked = [feed.recheck() if feed.recheck else feed for feed in feeds]
         try:
-            return self._write(*self._checked_plan(feeds, tries_sample=not is_hopeful))
+            if first_plan and [feed.rows for feed in checked] == [feed.rows for feed in feeds]:
+                with suppress(*_BAD_DATA):
+                    faults.check_words(self._session, first_plan, is_new=not self._target.columns)
+            return self._write(*self._checked_plan(checked, tries_sample=not is_hopeful))
         except duckdb.Error as error:
             if is_interrupt(error):
                 raise
@@ -199,7 +204,7 @@ class Loader:
                 good, bad = faults.count_rows(session, batch)
             counts.append((good, bad))
             if bad and not self._rejects:
-                raise LoadError(faults.describe_bad_rows(session, batch, bad, is_new=not target.columns))
+                raise LoadError(faults.describe_bad_rows(session, batch, is_new=not target.columns))
             if key:
                 faults.check_upsert(session, batch, target, key, options)
             elif target.primary_key and set(target.primary_key) <= set(batch.columns):

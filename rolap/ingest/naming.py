@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from rolap.ingest.tables import Table
 
@@ -23,7 +23,7 @@ class Name:
     words: tuple[str, ...]
     marked: bool
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """The words in a form that compares across styles: `OrderLines` and `order_line` have one stem."""
         return "".join(map(singular, self.words))
@@ -34,6 +34,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _BOUNDARY.split(name) if word)
 
 
+@lru_cache(maxsize=4096)
 def singular(word: str) -> str:
     """An English plural's singular, near enough to compare by: both `boxes` and `box` give `box`."""
     return re.sub(r"(?<=..)(?:(?<=[sxz])es?|(?<=[cs]h)es?|(?<![su])s)$", "", re.sub(r"(?<=..)ies?$", "y", word))

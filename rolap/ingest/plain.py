@@ -17,6 +17,7 @@ from rolap.ingest.spelling import Spelling
 LEAST_BYTES = 1 << 24
 """A smaller file is loaded before the proof would have started."""
 
+_MOST_MISFITS = 100  # in a block
 _WHOLE = r"(?:-?[1-9]\d{0,17}|-?0)"
 _DAY = r"\d{4}-\d\d-\d\d"
 
@@ -48,11 +49,18 @@ def line_pattern(fields: Sequence[str | None], delimiter: str) -> str:
     return re.escape(delimiter).join(map(field, fields))
 
 
-def every_line_matches(path: Path, skip: int, line: str) -> bool:
-    """Whether each line after the first `skip` is empty or matches."""
-    pattern = rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z"
-    boundaries = list(_boundaries(path, skip))
-    return len(boundaries) > 1 and all(map_blocks(path, boundaries, partial(_block_matches, pattern)))
+def misfits(path: Path, skip: int, line: str) -> list[str] | None:
+    """The lines after the first `skip` that are not empty and don't match. None if there are many."""
+    boundaries, found = list(_boundaries(path, skip)), []
+    for lines in map_blocks(path, boundaries, partial(_misfits_in, line)):
+        if lines is None:
+            return None
+        found += lines
+    return found if len(boundaries) > 1 else None
+
+
+def all_match(lines: Sequence[str], line: str) -> bool:
+    return _misfits_in(line, memoryview("".join(f"{text}\n" for text in lines).encode())) == []
 
 
 def _boundaries(path: Path, skip: int) -> Iterator[int]:
@@ -69,10 +77,17 @@ def _boundaries(path: Path, skip: int) -> Iterator[int]:
     yield size
 
 
-def _block_matches(pattern: str, data: memoryview) -> bool:
+def _misfits_in(line: str, data: memoryview) -> list[str] | None:
     # Arrow's RE2 takes linear time and lets go of the GIL, but is slow to import.
     import pyarrow.compute
 
     ends = array("q", [0, len(data)])
     text = pyarrow.LargeStringArray.from_buffers(1, pyarrow.py_buffer(ends), pyarrow.py_buffer(data))
-    return bool(pyarrow.compute.match_substring_regex(text, pattern)[0].as_py())
+    if pyarrow.compute.match_substring_regex(text, rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z")[0].as_py():
+        return []
+    lines = pyarrow.compute.split_pattern(text, "\n").flatten()
+    others = lines.filter(pyarrow.compute.invert(pyarrow.compute.match_substring_regex(lines, rf"\A(?:{line})?\r?\z")))
+    try:
+        return list(others.to_pylist()) if len(others) <= _MOST_MISFITS else None
+    except UnicodeDecodeError:
+        return None
