@@ -131,6 +131,34 @@ def test_history_ends_with_the_rows(db: rolap.Warehouse, save: Save, change: str
     assert column(db) == [10, 20, 5]
 
 
+@pytest.mark.parametrize(
+    ("change", "loaded"),
+    [
+        ("CREATE OR REPLACE TABLE sales AS SELECT 9 AS id, 9 AS shop_id, current_date AS day, 19.25 AS amount", 2),
+        ("CREATE OR REPLACE TABLE sales AS FROM sales ORDER BY id DESC", 0),
+        ("DELETE FROM sales WHERE id = 1", 0),
+        ("UPDATE sales SET amount = amount + 1", 0),
+    ],
+)
+def test_a_file_is_skipped_only_while_its_rows_are_there(db: rolap.Warehouse, change: str, loaded: int) -> None:
+    db.sql(change)
+    assert db.load("sales", "monday.csv").rows == loaded
+    assert db.load("sales", "monday.csv").skipped
+
+
+def test_old_rows_that_were_deleted_stay_out(db: rolap.Warehouse, save: Save) -> None:
+    db.load("sales", save("tuesday.csv", TUESDAY))
+    db.sql("DELETE FROM sales WHERE day < '2026-01-06'")
+    assert db.load("sales", "*day.csv").skipped == ["monday.csv", "tuesday.csv"]
+
+
+def test_rows_that_may_have_been_updated_are_not_loaded_again(db: rolap.Warehouse) -> None:
+    db.sql("UPDATE sales SET amount = 0")
+    db.sql("INSERT INTO sales VALUES (9, 1, '2026-02-01', 1)")
+    with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
+        db.load("sales", "monday.csv")
+
+
 def test_no_history_yet() -> None:
     with rolap.connect() as db:
         assert db.sql("SELECT source, rows FROM rolap_loads").fetchall() == []

@@ -1,6 +1,6 @@
 """The record of loads, which keeps a file from being appended twice.
 
-A load is current until its table is replaced, emptied or dropped. Only current loads hold a file back.
+A load is current until a later one replaces its table's rows, or finds none. Only current loads hold a file back.
 """
 
 from collections.abc import Sequence
@@ -39,6 +39,18 @@ class Identity:
         return self.is_file and (self.source, self.part) == (other.source, other.part)
 
 
+@dataclass(frozen=True, eq=False)
+class Load:
+    identity: Identity
+    mode: str
+    rows: int
+    loaded_at: datetime
+
+    @property
+    def when(self) -> str:
+        return f"{self.loaded_at:%Y-%m-%d at %H:%M} UTC"
+
+
 def loads_sql(session: Session) -> str:
     """The query behind `rolap_loads`."""
     catalog = session.catalog
@@ -49,29 +61,27 @@ def loads_sql(session: Session) -> str:
     )
 
 
-def earlier_loads(session: Session, table: TableName) -> dict[Identity, datetime]:
-    """The current loads that gave the table rows, and when each was last made."""
+def earlier_loads(session: Session, table: TableName) -> list[Load]:
+    """The current loads that gave the table rows, the oldest first."""
     if not session.catalog.entry(_LOADS):
-        return {}
-    rows = session.rows(
-        f"SELECT source, is_file, part, checksum, expressions, loaded_at FROM {session.catalog.sql(_LOADS)}"
-        f" WHERE {_OF_TABLE} AND rows > 0 ORDER BY loaded_at",
+        return []
+    found = session.rows(
+        "SELECT source, is_file, part, checksum, expressions, mode, rows, loaded_at"
+        f" FROM {session.catalog.sql(_LOADS)} WHERE {_OF_TABLE} AND rows > 0 ORDER BY loaded_at, rowid",
         list(table),
     )
-    return {Identity(*identity): loaded_at for *identity, loaded_at in rows}
+    return [Load(Identity(*identity), mode, rows, loaded_at) for *identity, mode, rows, loaded_at in found]
 
 
-def reason_to_skip(name: str, new: Identity, earlier: dict[Identity, datetime]) -> str | None:
-    """Why a source needn't be appended, if so. Raises if appending it may count rows twice."""
-    for old, loaded_at in earlier.items():
-        if new.has_rows_of(old):
-            alias = "" if old.source == new.source else f" from {old.source}"
-            return f"Skipped {name}: it was loaded{alias} on {_when(loaded_at)}. --force appends it again."
-    for old, loaded_at in reversed(earlier.items()):
-        if new.has_path_of(old):
-            change = "with another --set" if old.checksum == new.checksum else "and has changed since"
+def last_load_of(name: str, new: Identity, earlier: Sequence[Load]) -> Load | None:
+    """The last load of the same rows. Raises if there is none, but appending may count rows twice even so."""
+    if same := [load for load in earlier if new.has_rows_of(load.identity)]:
+        return same[-1]
+    for load in reversed(earlier):
+        if new.has_path_of(load.identity):
+            change = "with another --set" if load.identity.checksum == new.checksum else "and has changed since"
             raise LoadError(
-                f"{name} was loaded on {_when(loaded_at)} {change}, so appending it could count rows twice. "
+                f"{name} was loaded on {load.when} {change}, so appending it could count rows twice. "
                 "Correct the table with --mode replace, --replace-where SQL or --mode upsert. "
                 "If all of its rows are new, give --force."
             )
@@ -94,7 +104,3 @@ def record(
                 f"INSERT INTO {stored} VALUES ({'?, ' * 10} now() AT TIME ZONE 'UTC', true)",
                 [*table, *astuple(identity), mode, rows, rejected],
             )
-
-
-def _when(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d at %H:%M} UTC"

@@ -8,16 +8,17 @@ transaction a failed statement can't be undone alone, so there it reads everythi
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import duckdb
 
 from rolap.errors import LoadError, is_interrupt, suggestion
-from rolap.ingest import faults, history
+from rolap.ingest import faults, history, repeats
 from rolap.ingest.batch import Batch, Plan, plan_load
 from rolap.ingest.feed import Feed, Workspace
-from rolap.ingest.history import Identity
+from rolap.ingest.history import Identity, Load
 from rolap.ingest.matching import find_name, match_feeds
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.sources import Source, expand, open_source
@@ -122,26 +123,38 @@ class Loader:
         """The feeds of the sources that are not to be skipped."""
         if not sources:
             raise LoadError(f"Name something to load into {self._target.name}.")
-        options, feeds = self._options, []
+        options, opened, feeds = self._options, [], []
         known = [column.name for column in self._target.columns]
         known += [] if options.header == 0 else [*options.rename, *options.ignore]
-        is_append = options.action == "append" and self._has_rows and not options.force
-        earlier = history.earlier_loads(self._session, self._target.name) if is_append else {}
         for done, item in enumerate(sources):
             self._progress("Opening the sources", 0.1 * done / len(sources))
             source = open_source(item, known, options, self._space)
-            name, identity = source.feed.name, self._identify(source)
-            reason = history.reason_to_skip(name, identity, earlier)
+            opened.append((source.feed, self._identify(source)))
+        is_append = options.action == "append" and self._has_rows and not options.force
+        earlier = history.earlier_loads(self._session, self._target.name) if is_append else []
+        reasons = repeats.reasons_to_skip(opened, earlier, partial(self._has_left, earlier))
+        for at, (feed, identity) in enumerate(opened):
             twin = next((other for other in self._identities if identity.has_rows_of(other)), None)
             if twin and not options.force and options.mode != "upsert":  # it may undo the files in between
-                reason = f"Skipped {name}: it is the same as {twin.source}. --force loads both."
-            if reason:
-                self._skipped.append(name)
-                self._notes.append(reason)
+                reasons[at] = f"Skipped {feed.name}: it is the same as {twin.source}. --force loads both."
+            if at in reasons:
+                self._skipped.append(feed.name)
+                self._notes.append(reasons[at])
             else:
-                feeds.append(source.feed)
+                feeds.append(feed)
                 self._identities.append(identity)
         return feeds
+
+    def _has_left(self, earlier: Sequence[Load], feed: Feed, load: Load) -> bool:
+        """A source that no longer fits its table can't be looked for there, so the history decides."""
+        feed = replace(feed.recheck() if feed.recheck and self._is_shared else feed, read_typed=None)
+        try:
+            plan, _ = self._plan([replace(feed, mentions_totals=False)], _SAMPLE_ROWS)
+        except (LoadError, *_BAD_DATA):
+            return False
+        with suppress(*_BAD_DATA):
+            return repeats.rows_have_left(self._session, self._target, plan.batches[0], self._options, load, earlier)
+        return False
 
     def _identify(self, source: Source) -> Identity:
         expressions = json.dumps(dict(self._options.set), sort_keys=True)

@@ -74,7 +74,9 @@ def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[s
     may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in _IN_TOTALS)
     # A look at initials is cheaper still: a label either starts like "Total", or goes with a blank.
     is_like = f"ascii({first}) | 32 IN (32, ascii('g'), ascii('s'), ascii('t')) OR ascii({first}) > 127"
-    gaps = (f"{cell} IS NULL" if cell in typed else f"coalesce(ascii({cell}), 0) NOT BETWEEN 33 AND 127" for cell in needed)
+    gaps = (
+        f"{cell} IS NULL" if cell in typed else f"coalesce(ascii({cell}), 0) NOT BETWEEN 33 AND 127" for cell in needed
+    )
     return (
         f"CASE WHEN NOT ({has_label}) THEN false WHEN {' OR '.join([is_like, *gaps])}"
         f" THEN CASE WHEN {may_be} THEN ({is_label}) AND {are_values} END END"
