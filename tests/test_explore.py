@@ -185,3 +185,11 @@ def test_plots(cube, tmp_path):
     assert view.pivot().plot("heatmap").axes[0].images[0].get_array().flatten().tolist() == revenues
     with pytest.raises(ChartError, match="two dimensions"):
         cube.by("day.year").plot("heatmap")
+
+
+def test_a_pivot_as_a_frame(cube):
+    table = cube.by("shop.region").pivot("day.month", "count(*)")
+    frame = table.df()
+    assert (frame.index.name, frame.columns.names) == ("region", ["year", "month"])
+    assert frame.loc["West", (2026, 1)] == table.cells[0][1]
+    assert cube.pivot("day.year", "count(*)").df().shape == (1, 2)

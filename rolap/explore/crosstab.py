@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rolap.errors import ModelError
@@ -14,6 +15,8 @@ from rolap.model import Level
 from rolap.plan import Route, Source
 
 if TYPE_CHECKING:
+    import pandas
+
     from rolap.explore.view import View
 
 _MOST_COLUMNS = 1000
@@ -35,6 +38,18 @@ class CrossTab(Drawable):
     sql: str = field(repr=False)
     sources: list[Source] = field(repr=False)
     grid: Grid = field(repr=False)
+
+    def df(self) -> pandas.DataFrame:
+        """The cells, without the totals. Decimals become floats, as in a result's frame."""
+        import pandas
+
+        def axis(members: list[tuple[Any, ...]], names: list[str]) -> Any:
+            index = pandas.MultiIndex.from_tuples(members, names=names) if names else None
+            return index.get_level_values(0) if index is not None and len(names) == 1 else index
+
+        rows = self.cells if self.row_levels else [self.column_totals]
+        cells = [[float(cell) if isinstance(cell, Decimal) else cell for cell in row] for row in rows]
+        return pandas.DataFrame(cells, axis(self.rows, self.row_levels), axis(self.columns, self.column_levels))
 
     def chart(self, value: str | None = None) -> Chart:
         """The cells, without the totals."""

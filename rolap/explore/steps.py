@@ -33,7 +33,8 @@ def down(star: Star, levels: Levels, target: str | None) -> Levels:
     else:
         choices = [step for hierarchy in hierarchies for above, step in pairwise(hierarchy) if above == current]
     if not hierarchies:
-        example = next(level for level in reversed(star.levels) if level.role == place)
+        below = (path[0] for role in star.roles if role.parent == place for path in _hierarchies(role))
+        example = next(below, None) or next(level for level in reversed(star.levels) if level.role == place)
         raise ModelError(f"{place.name} has no hierarchy. Name a level, such as {example}.")
     if not choices:
         raise ModelError(f"No hierarchy has a level below {current}.")

@@ -3,24 +3,20 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from rolap.cli.shell import navigation
-from rolap.cli.shell.commands import COMMANDS, ROUTES, relations
-from rolap.cli.shell.formats import FORMATS
+from rolap.cli.shell.commands import COMMANDS
+from rolap.cli.shell.offers import Offer, relations
 from rolap.cli.shell.session import Shell
 from rolap.cli.shell.words import first_word
 from rolap.errors import Error
-from rolap.explore.charts import Kind
 from rolap.explore.star import name_sql, table_sql
 from rolap.explore.text import harmless
 from rolap.quoting import fold, literal
 from rolap.tokens import Token, split, tokenize
-
-Offer = tuple[str, str]  # the text, and what kind of thing it is
 
 _NAME = r'"[^"]*"|\w+'
 _BEING_TYPED = re.compile(rf'(?:(?P<owner>{_NAME})\.)?(?P<begun>"[^"]*|\w*)$')
@@ -93,31 +89,16 @@ class ShellCompleter(Completer):
         begun = re.split(r"[\s,]", rest)[-1]
         if not space:
             yield from _matching(name, [(known, command.run.__doc__ or "") for known, command in COMMANDS.items()])
-        elif name in (".read", ".output", ".once") or (name == ".plot" and not is_first):
-            yield from PathCompleter(expanduser=True).get_completions(Document(begun), CompleteEvent())
-        elif name in (".slice", ".dice") and not is_first:
-            members = navigation.current(self._shell).members(word)
-            offers = [(text if re.fullmatch(r"[\w.-]+", text) else literal(text), "") for text in members]
-            yield from _matching(following.rpartition(",")[2].lstrip(), offers)
-        else:
-            yield from _matching(begun, self._arguments(name, is_first))
-
-    def _arguments(self, command: str, is_first: bool) -> list[Offer]:
-        fixed = {".mode": FORMATS, ".route": ROUTES, ".timer": ["on", "off"], ".plot": get_args(Kind)}
-        if command in fixed:
-            return [(word, "") for word in fixed[command]]
-        if command in (".tables", ".schema"):
-            return [(name, kind) for name, kind, _, _ in relations(self._shell)]
-        if command == ".cube":
-            model = self._shell.db.model
-            return [(name, "cube") for name in (model.cubes if model else ())]
-        star = navigation.current(self._shell).star
-        if command in (".measures", ".bars") or (command in (".top", ".pivot") and not is_first):
-            return list(star.cube.measures.items())
-        levels = [(str(level), "level") for level in star.levels]
-        if command in (".drill", ".rollup"):
-            return [*((role.name, "dimension") for role in star.roles), *levels]
-        return levels if command in (".by", ".slice", ".dice", ".pivot") else []
+        elif name in COMMANDS and (choices := COMMANDS[name].offers):
+            offers = choices[0 if is_first else -1]
+            if offers == "files":
+                yield from PathCompleter(expanduser=True).get_completions(Document(begun), CompleteEvent())
+            elif offers == "members":
+                members = self._shell.view.members(word)
+                spelled = [(text if re.fullmatch(r"[\w.-]+", text) else literal(text), "") for text in members]
+                yield from _matching(following.rpartition(",")[2].lstrip(), spelled)
+            else:
+                yield from _matching(begun, offers(self._shell))
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         if sql not in self._known:

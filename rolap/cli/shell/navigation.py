@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import get_args
 
 from rolap.cli.common import split_commas, tell
+from rolap.cli.shell import offers
+from rolap.cli.shell.registry import command
 from rolap.cli.shell.session import Shell
 from rolap.cli.shell.words import ShellError, first_word, listed, unquoted, value, whole_number
 from rolap.errors import suggestion
-from rolap.explore.charts import ROW_KINDS, Chart, plot_rows
+from rolap.explore.charts import ROW_KINDS, Chart, Kind, plot_rows
 from rolap.explore.steps import Fork
 from rolap.explore.view import View
 
@@ -16,69 +19,75 @@ _FACTS_SHOWN = "20"
 _MEMBERS_SEARCHED = 10_000
 
 
-def current(shell: Shell) -> View:
-    """The current view. A warehouse with one cube needs no `.cube` first."""
-    return shell.views[-1] if shell.views else shell.db.cube()
-
-
+@command(".cube", "[CUBE]", offers.cubes)
 def cube(shell: Shell, name: str) -> None:
     """Start from a cube's grand totals."""
     _go(shell, shell.db.cube(unquoted(name) or (shell.views[-1].star.cube.name if shell.views else None)))
 
 
+@command(".by", "[LEVEL, ...]", offers.levels)
 def by(shell: Shell, levels: str) -> None:
     """Group by these levels."""
-    _go(shell, current(shell).by(*map(unquoted, listed(levels))))
+    _go(shell, shell.view.by(*map(unquoted, listed(levels))))
 
 
+@command(".measures", "[MEASURE, ...]", offers.measures)
 def measures(shell: Shell, names: str) -> None:
     """Show these measures, named or in SQL."""
-    _go(shell, current(shell).measures(*(split_commas(names) if "(" in names else map(unquoted, listed(names)))))
+    _go(shell, shell.view.measures(*(split_commas(names) if "(" in names else map(unquoted, listed(names)))))
 
 
+@command(".drill", "[DIMENSION|LEVEL]", offers.dimensions_and_levels)
 def drill(shell: Shell, target: str) -> None:
     """Go one level down, or down to a level."""
-    _step(shell, current(shell).drill_down, target)
+    _step(shell, shell.view.drill_down, target)
 
 
+@command(".rollup", "[DIMENSION|LEVEL]", offers.dimensions_and_levels)
 def rollup(shell: Shell, target: str) -> None:
     """Go one level up, or up to a level."""
-    _step(shell, current(shell).roll_up, target)
+    _step(shell, shell.view.roll_up, target)
 
 
+@command(".slice", "LEVEL VALUE", offers.levels, "members")
 def slice_(shell: Shell, line: str) -> None:
     """Keep one value of a level."""
     level, word = first_word(line)
     _keep(shell, level, [word] if word else [])
 
 
+@command(".dice", "LEVEL VALUE, ...", offers.levels, "members")
 def dice(shell: Shell, line: str) -> None:
     """Keep some values of a level."""
     level, words = first_word(line)
     _keep(shell, level, listed(words))
 
 
+@command(".top", "[COUNT [MEASURE]]", offers.one_of([]), offers.measures)
 def top(shell: Shell, line: str) -> None:
     """Keep the largest groups, or all again."""
     count, measure = first_word(line)
-    _go(shell, current(shell).top(whole_number(count) if count else None, unquoted(measure) or None))
+    _go(shell, shell.view.top(whole_number(count) if count else None, unquoted(measure) or None))
 
 
+@command(".pivot", "[LEVEL [MEASURE]]", offers.levels, offers.measures)
 def pivot(shell: Shell, line: str) -> None:
     """Cross-tabulate, with a level across the top."""
     level, measure = first_word(line)
     began = time.perf_counter()
-    table = current(shell).pivot(level or None, unquoted(measure) or None, route=shell.route)
+    table = shell.view.pivot(level or None, unquoted(measure) or None, route=shell.route)
     shell.last_query, shell.last_chart = table.sql, table.chart
     _announce(shell, f"{table.measure}, with {', '.join(table.column_levels)} across")
     shell.show(shell.output.respell(table.grid), table.sources, began)
 
 
+@command(".facts", "[COUNT]")
 def facts(shell: Shell, count: str) -> None:
     """Drill through to the fact rows."""
-    shell.query(current(shell).facts_sql(limit=whole_number(count or _FACTS_SHOWN)))
+    shell.query(shell.view.facts_sql(limit=whole_number(count or _FACTS_SHOWN)))
 
 
+@command(".back")
 def back(shell: Shell, _: str) -> None:
     """Return to the view before this one."""
     if not shell.views:
@@ -87,16 +96,19 @@ def back(shell: Shell, _: str) -> None:
     _go(shell, shell.views.pop() if shell.views else shell.db.cube(left.star.cube.name))
 
 
+@command(".sql")
 def sql(shell: Shell, _: str) -> None:
     """Show the view's SQL."""
-    shell.output.text(current(shell).to_sql() + ";")
+    shell.output.text(shell.view.to_sql() + ";")
 
 
+@command(".bars", "[COLUMN]", offers.measures)
 def bars(shell: Shell, column: str) -> None:
     """Draw the last result as bars."""
     shell.output.text(_chart(shell, column).bars())
 
 
+@command(".tree", "[COLUMN, ...]")
 def tree(shell: Shell, labels: str) -> None:
     """Draw it as a tree, by its node and parent."""
     from rolap.explore.trees import Tree
@@ -106,6 +118,7 @@ def tree(shell: Shell, labels: str) -> None:
     shell.output.text(drawn.text())
 
 
+@command(".plot", "KIND FILE [COLUMN, ...]", offers.one_of(get_args(Kind)), "files")
 def plot(shell: Shell, line: str) -> None:
     """Save it as a chart, scatter plot or dendrogram."""
     kind, rest = first_word(line)
@@ -147,7 +160,7 @@ def _step(shell: Shell, take: Callable[[str | None], View], target: str) -> None
 
 
 def _keep(shell: Shell, level: str, words: list[str]) -> None:
-    view, values = current(shell), list(map(value, words))
+    view, values = shell.view, list(map(value, words))
     if not values:
         raise ShellError(f"Give a value after the level, such as {', '.join(view.members(level, 3)) or 'NULL'}.")
     _go(shell, view.dice({level: values}))

@@ -43,6 +43,15 @@ class Shell:
     views: list[View] = field(default_factory=list)  # the current view of a cube, after those that led to it
     _reading: list[Path] = field(default_factory=list)
 
+    @property
+    def view(self) -> View:
+        """The current view of a cube. A warehouse with one cube needs no `.cube` first."""
+        if self.views:
+            return self.views[-1]
+        if (model := self.db.model) and len(model.cubes) > 1:
+            raise ShellError(f"Choose a cube first: {' or '.join(f'.cube {name}' for name in model.cubes)}")
+        return self.db.cube()
+
     def run(self, lines: Iterable[str], origin: str | None = None) -> None:
         """Run a script, up to its first error. `origin` names it in that error."""
         try:
