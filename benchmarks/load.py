@@ -1,6 +1,6 @@
 """Time the load of a large, clean CSV file against DuckDB's own COPY.
 
-    python -m benchmarks.load [--rows 10000000] [--runs 3] [--folder DIR]
+    python -m benchmarks.load [--rows 10000000] [--runs 3] [--folder DIR] [--text-first]
 
 Each run is a process of its own with a new database file, and the contenders take turns. A run is timed from opening
 the file to closing it, so with its checkpoint, but without Python's start and imports.
@@ -35,6 +35,8 @@ CONTENDERS = ("duckdb-copy", "rolap-existing", "duckdb-create", "rolap-new")
 
 def run_once(contender: str, file: Path) -> dict[str, float]:
     import_module("rolap.loading")
+    with file.open() as lines:
+        header = next(lines)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         database, began = Path(folder, "sales.duckdb"), time.perf_counter()
         if contender.startswith("rolap"):
@@ -46,7 +48,7 @@ def run_once(contender: str, file: Path) -> dict[str, float]:
             with duckdb.connect(database) as connection:
                 connection.execute("SET enable_progress_bar_print = false")
                 if contender == "duckdb-copy":
-                    connection.execute(f"{TABLE}; COPY sales FROM {literal(str(file))}")
+                    connection.execute(f"{TABLE}; COPY sales ({header}) FROM {literal(str(file))}")
                 else:
                     connection.execute(f"CREATE TABLE sales AS FROM read_csv({literal(str(file))})")
         seconds = time.perf_counter() - began
@@ -54,10 +56,11 @@ def run_once(contender: str, file: Path) -> dict[str, float]:
     return {"seconds": seconds, "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
 
 
-def compare(folder: Path, rows: int, runs: int, contenders: list[str]) -> None:
-    file = folder / f"sales-{rows}.csv"
+def compare(folder: Path, rows: int, runs: int, contenders: list[str], text_first: bool) -> None:
+    file = folder / f"sales-{rows}{'-text-first' * text_first}.csv"
     if not file.exists():
-        duckdb.execute(f"COPY ({ROWS.format(rows=rows)}) TO {literal(str(file))}")
+        columns = "channel, * EXCLUDE channel" if text_first else "*"
+        duckdb.execute(f"COPY (SELECT {columns} FROM ({ROWS.format(rows=rows)})) TO {literal(str(file))}")
     results: dict[str, list[dict[str, float]]] = {contender: [] for contender in contenders}
     for _ in range(runs):
         for contender in contenders:
@@ -76,13 +79,14 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="where to keep the CSV file between runs")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--text-first", action="store_true", help="start rows with text, as a total's would")
     parser.add_argument("--once", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.once:
         print(json.dumps(run_once(arguments.once[0], Path(arguments.once[1]))))
         return
     with tempfile.TemporaryDirectory() as scratch:
-        compare(arguments.folder or Path(scratch), arguments.rows, arguments.runs, arguments.only)
+        compare(arguments.folder or Path(scratch), arguments.rows, arguments.runs, arguments.only, arguments.text_first)
 
 
 if __name__ == "__main__":

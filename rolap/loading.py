@@ -1,6 +1,6 @@
 """Loading data so that the aggregates follow: the bridge between `ingest` and the engine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import date
@@ -15,71 +15,27 @@ from rolap.catalog import TableName
 from rolap.cubes import column_names, find_table
 from rolap.errors import Error, ModelError, is_interrupt
 from rolap.executor import Executor
-from rolap.ingest.audit import audit_table
 from rolap.ingest.days import CALENDAR_COLUMNS, insert_days_sql
 from rolap.ingest.feed import workspace
+from rolap.ingest.inference.audit import audit_table
 from rolap.ingest.loader import Loaded, Loader
-from rolap.ingest.options import Mode, Options, first_line
+from rolap.ingest.options import Options, first_line
 from rolap.ingest.target import find_target
 from rolap.ingest.writing import tracking
 from rolap.progress import Progress, silent
 from rolap.request import Text
 
 
-def load(
-    executor: Executor,
-    table: str,
-    sources: Sequence[Any],
-    *,
-    mode: Mode = "append",
-    key: str | Iterable[str] | None = None,
-    replace_where: str | None = None,
-    force: bool = False,
-    rejects: str | None = None,
-    rename: Mapping[str, str] | None = None,
-    set: Mapping[str, str] | None = None,
-    ignore: str | Iterable[str] | None = None,
-    types: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    quote: str = '"',
-    header: int | None = None,
-    footer: int | None = None,
-    sheet: str | None = None,
-    date_format: str | None = None,
-    decimal: str | None = None,
-    null: str | Iterable[str] | None = None,
-    progress: Progress = silent,
-) -> Loaded:
-    options = Options(
-        mode=mode,
-        key=_listed(key),
-        replace_where=replace_where,
-        force=force,
-        rejects=rejects,
-        rename=rename or {},
-        set=set or {},
-        ignore=_listed(ignore),
-        types=types or {},
-        encoding=encoding,
-        delimiter=delimiter,
-        quote=quote,
-        header=header,
-        footer=footer,
-        sheet=sheet,
-        date_format=date_format,
-        decimal=decimal,
-        null=_listed(null),
-    )
-    session = executor.session
+def load(executor: Executor, table: str, sources: Sequence[Any], progress: Progress = silent, **given: Any) -> Loaded:
+    options, session = Options.of(given), executor.session
     # Loads take turns, or two threads could both find that a file is new.
     with session.database.maintenance, workspace(session.connection) as space:
         options.check(space.spare)
         target = find_target(session, table)
-        usual_key = _model_key(executor, target.name)
+        usual_key = _model_key(executor, target.name) if options.mode == "upsert" else ()
         with nullcontext() if progress is silent else tracking(session.connection):
             loaded = Loader(session, partial(_run, executor), target, usual_key, options, space, progress).load(sources)
-    return _follow_up(executor, target.name, loaded, progress, only_adds=mode != "upsert")
+    return _follow_up(executor, target.name, loaded, progress, only_adds=options.mode != "upsert")
 
 
 def calendar(executor: Executor, table: str, start: date | str, end: date | str) -> Loaded:
@@ -146,7 +102,3 @@ def _audit(executor: Executor, table: TableName, newest: int | None) -> tuple[st
         return (f"Keys were not checked, because the model doesn't fit the tables: {error}",)
     skip = 0 if newest is None else state.size(table) - newest
     return audit_table(state.model, lambda name: find_table(catalog, name) == table, executor.session.rows, skip)
-
-
-def _listed(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

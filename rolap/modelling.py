@@ -63,7 +63,7 @@ class Order:
 
 
 def define(state: State, path: Path | None) -> Defined:
-    from rolap.ingest import audit_model
+    from rolap.ingest.inference.audit import audit_model
 
     model = read_model(path) if path else _infer(state)
     for cube in model.cubes.values():
@@ -168,8 +168,8 @@ def _planned(state: State, definitions: list[Definition], proposals: list["Propo
 
 
 def _infer(state: State) -> Model:
-    from rolap.ingest import infer_model
-    from rolap.ingest.tables import parquet_views
+    from rolap.ingest.inference.infer import infer_model
+    from rolap.ingest.inference.tables import parquet_views
 
     catalog = state.session.catalog
     if model := state.model:  # it would be replaced by one that lacks these

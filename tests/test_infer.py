@@ -8,7 +8,7 @@ import pytest
 
 import rolap
 from rolap.errors import ModelError
-from rolap.ingest import infer_model
+from rolap.ingest.inference.infer import infer_model
 from rolap.model import model_to_toml, parse_model
 
 GROCERY = """

@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from rolap.ingest import audit_model
+from rolap.ingest.inference.audit import audit_model
 from rolap.model import parse_model
 
 MODEL = parse_model("""

@@ -1,7 +1,1 @@
-"""Getting a warehouse started: a model inferred from its tables, and an audit of the data against a model."""
-
-from rolap.ingest.audit import audit_model
-from rolap.ingest.infer import infer_model
-from rolap.ingest.tables import Rows
-
-__all__ = ["Rows", "audit_model", "infer_model"]
+"""Files into tables, and in `inference`, a model from the tables."""

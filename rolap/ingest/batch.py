@@ -10,7 +10,8 @@ from rolap.errors import LoadError
 from rolap.ingest import guessing
 from rolap.ingest.conversion import convert, is_date, is_number, present
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin
-from rolap.ingest.matching import Match, find_name
+from rolap.ingest.matching import Match
+from rolap.ingest.names import find_name
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.plain import plain_pattern
 from rolap.ingest.spelling import Spelling, Tally, cite, settle, survey
@@ -239,7 +240,7 @@ def _notes(
     options: Options,
 ) -> list[str]:
     """Whatever was decided for the user."""
-    feed, notes = match.feed, []
+    feed, notes, empty = match.feed, [], []
     readings: dict[str, list[str]] = {}
     for column in columns:
         field = match.fields.get(column.name)
@@ -247,11 +248,14 @@ def _notes(
             notes.append(f"{feed.name} has no column {column.name}, so new rows get its default.")
         elif field in tallies:
             if column.name in guesses and not guesses[column.name]:
-                notes.append(f"{feed.name} has no values in {field.name}, so the column is text. --type names a type.")
+                empty.append(field.name)
             if column.name in guesses and (doubt := guessing.doubt(field, column.type, tallies[field])):
                 notes.append(f"{cite(feed, field, doubt[0])} {doubt[1]}")
             if reading := _reading(spellings.get(field, Spelling()), tallies[field], options):
                 readings.setdefault(reading, []).append(field.name)
+    if empty:
+        what = "the column is" if len(empty) == 1 else "those columns are"
+        notes.append(f"{feed.name} has no values in {', '.join(empty)}, so {what} text. --type names a type.")
     return notes + [f"{feed.name}: read {', '.join(names)} with {how}." for how, names in readings.items()]
 
 

@@ -3,7 +3,7 @@
 from datetime import date, datetime
 
 from rolap.errors import LoadError
-from rolap.ingest.matching import find_name
+from rolap.ingest.names import find_name
 from rolap.ingest.target import Slot, Target
 from rolap.quoting import literal, quote
 

@@ -24,6 +24,7 @@ from rolap.ingest.layout import HEAD, Layout, Row, find_layout
 from rolap.ingest.options import Options
 from rolap.ingest.totals import TAIL, check_totals, mentions_totals, seldom_blank
 from rolap.quoting import literal
+from rolap.reports import plural
 
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
@@ -150,7 +151,7 @@ def write_tidy(rows: Iterable[Row], layout: Layout, footer: int, space: Workspac
             flaw = ""
             if len(cells) != size:
                 if len(cells) < width or any(map(str.strip, cells[size:])):
-                    flaw = f"it has {len(cells)} field{'s' * (len(cells) != 1)}, where the header has {size}"
+                    flaw = f"it has {plural(len(cells), 'field')}, where the header has {size}"
                     cells = [*cells[: width - 1], ",".join(cells[width - 1 :])]  # so that a reject loses nothing
                 cells = [*cells, *[""] * size][:size]
             if unnamed and any(cells[at].strip() for at in unnamed):

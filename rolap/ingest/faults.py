@@ -10,9 +10,9 @@ from rolap.ingest.batch import Batch, Check, Plan
 from rolap.ingest.conversion import PADDED, is_date, is_number, places
 from rolap.ingest.feed import LINE, shown
 from rolap.ingest.guessing import serial_advice
+from rolap.ingest.names import column_list
 from rolap.ingest.options import Options
 from rolap.ingest.spelling import ZONED
-from rolap.ingest.tables import column_list
 from rolap.ingest.target import Slot, Target
 from rolap.quoting import literal, quote
 from rolap.store.session import Session

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from rolap.ingest.feed import Field, Origin
-from rolap.ingest.naming import words
+from rolap.ingest.names import words
 from rolap.ingest.spelling import DATES, NUMBERS, Spelling, Tally
 
 Family = Literal["number", "date", "boolean", "text"]
@@ -68,7 +68,7 @@ def doubt(field: Field, kind: str, tallies: Sequence[Tally]) -> tuple[Tally, str
             return text, "is no number or date, so the column is text. --set can convert it."
     if kind == "VARCHAR" and field.origin is Origin.STRING and "point" in forms and forms.keys() <= NUMBERS:
         return forms["point"], "is in quotes, so the column is text. --type names another type."
-    is_dated = kind == "BIGINT" and "date" in words(field.name)[-1:] and "whole" in forms
+    is_dated = kind == "BIGINT" and words(field.name)[-1:] in (("date",), ("day",)) and "whole" in forms
     if is_dated and forms["whole"].example.isdigit() and int(forms["whole"].example) in _SERIAL_DAYS:
         return forms["whole"], f"was loaded as a number. {serial_advice(field.name)}"
     return None

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from rolap.errors import LoadError
 from rolap.ingest.feed import shown
-from rolap.ingest.naming import words
-from rolap.ingest.options import name_key, plain_name
+from rolap.ingest.names import name_key, plain_name, words
 
 HEAD = 200
 """How many rows it takes to see a layout."""

@@ -19,13 +19,15 @@ from rolap.ingest import faults, history, repeats
 from rolap.ingest.batch import Batch, Plan, plan_load
 from rolap.ingest.feed import Feed, Workspace
 from rolap.ingest.history import Identity, Load
-from rolap.ingest.matching import find_name, match_feeds
+from rolap.ingest.matching import match_feeds
+from rolap.ingest.names import find_name
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.sources import Source, expand, open_source
 from rolap.ingest.target import Target, find_target
 from rolap.ingest.writing import Run, clear, reporting, write
 from rolap.progress import Progress
 from rolap.quoting import fold
+from rolap.reports import plural
 from rolap.store.session import Session
 from rolap.tokens import dotted_name, tokenize
 
@@ -54,7 +56,7 @@ class Loaded:
         origin = f" from {len(self.sources):,} sources" if len(self.sources) > 1 else ""
         place = f"{'the new table ' * self.created}{self.table}"
         instead = f", in place of {self.replaced:,}" if self.replaced else ""
-        return f"Loaded {_rows(self.rows)}{origin} into {place}{instead}."
+        return f"Loaded {plural(self.rows, 'row')}{origin} into {place}{instead}."
 
     def __str__(self) -> str:
         return "\n".join([self.summary, *self.notes, *self.findings])
@@ -248,7 +250,7 @@ class Loader:
             self._check_not_emptied(rows)
             if self._rejects and any(rejected):
                 self._keep_rejects(self._rejects, [b for b, bad in zip(plan.batches, rejected, strict=True) if bad])
-                notes.append(f"Rejected {_rows(sum(rejected))}: see the table {self._rejects.name}.")
+                notes.append(f"Rejected {plural(sum(rejected), 'row')}: see the table {self._rejects.name}.")
             loads = list(zip(self._identities, (part.rows for part in written), rejected, strict=True))
             starts_over = options.action == "replace" or not self._has_rows
             history.record(self._session, target.name, options.action, loads, starts_over)
@@ -284,7 +286,3 @@ class Loader:
     def _reporting(self, verb: str, batch: Batch, done: int, plan: Plan) -> AbstractContextManager[None]:
         start, end = (0.1 + 0.8 * part / len(plan.batches) for part in (done, done + 1))
         return reporting(self._session.connection, self._progress, f"{verb} {batch.feed.name}", start, end)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

@@ -12,7 +12,8 @@ import duckdb
 
 from rolap.errors import LoadError, suggestion
 from rolap.ingest.feed import Feed, Field, Origin
-from rolap.ingest.options import Options, enclosed, first_line, name_key, plain_name
+from rolap.ingest.names import find_name, name_key, plain_name
+from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.spelling import cleaned
 from rolap.ingest.target import Slot, Target
 from rolap.quoting import literal, quote
@@ -52,15 +53,6 @@ def match_feeds(
         matches.append(Match(feed, _pair(feed, fields, slots, target, options)))
     _check_names("--type", options.types, columns)
     return matches
-
-
-def find_name(name: str, names: Iterable[str]) -> str | None:
-    """The name as it is spelled among others. A space may stand for an underscore."""
-    names = list(names)
-    for key in (str, name_key, lambda name: name_key(name).replace(" ", "_")):
-        if found := [other for other in names if key(other) == key(name)]:
-            return found[0]
-    return None
 
 
 def _check_names(option: str, given: Iterable[str], names: Sequence[str]) -> None:

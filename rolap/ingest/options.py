@@ -1,9 +1,8 @@
 """What the caller asked of a load."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, get_args
 
 import duckdb
 
@@ -36,6 +35,17 @@ class Options:
     decimal: str | None = None
     null: Sequence[str] = ()
 
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "Options":
+        """None stands for an option's default, and one name for a list of one."""
+        known = [option.name for option in fields(Options)]
+        for name in given.keys() - known:
+            raise TypeError(f"load has no option {name!r}.{suggestion(name, known)}")
+        values = {name: value for name, value in given.items() if value is not None}
+        for name in values.keys() & {"key", "ignore", "null"}:
+            values[name] = [values[name]] if isinstance(values[name], str) else list(values[name])
+        return Options(**values)
+
     @property
     def action(self) -> str:
         return self.mode if self.replace_where is None else "replace-where"
@@ -64,16 +74,6 @@ class Options:
             _check_expression("--replace-where", self.replace_where, connection)
         for column, sql in self.set.items():
             _check_expression(f"--set {column}", sql, connection)
-
-
-def plain_name(name: str) -> str:
-    """A column's name without the stray spaces and invisible marks that spreadsheets leave."""
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").replace("\u200b", "").split())
-
-
-def name_key(name: str) -> str:
-    """Names with the same key are the same column."""
-    return plain_name(name).casefold()
 
 
 def enclosed(sql: str) -> str:

@@ -10,7 +10,8 @@ from rolap.errors import LoadError
 from rolap.ingest.batch import Batch
 from rolap.ingest.feed import Feed
 from rolap.ingest.history import Identity, Load, last_load_of
-from rolap.ingest.options import Options, name_key
+from rolap.ingest.names import name_key
+from rolap.ingest.options import Options
 from rolap.ingest.target import Target
 from rolap.quoting import quote
 from rolap.store.session import Session

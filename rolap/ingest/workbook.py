@@ -20,7 +20,8 @@ from rolap.errors import LoadError, suggestion
 from rolap.ingest.delimited import fields_of, tidy_rows, write_tidy
 from rolap.ingest.feed import Feed, Origin, Workspace, shown, slot
 from rolap.ingest.layout import HEAD, Row, find_layout
-from rolap.ingest.options import Options, name_key
+from rolap.ingest.names import name_key
+from rolap.ingest.options import Options
 from rolap.ingest.totals import TAIL, check_totals, mentions_totals
 
 _WITH_MARK = re.compile(r"\W*\d[\d\s']*[.,][\d.,]*\W*")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import duckdb
 
 from rolap.ingest.batch import Batch
+from rolap.ingest.names import column_list
 from rolap.ingest.options import Options, enclosed
-from rolap.ingest.tables import column_list
 from rolap.ingest.target import Target
 from rolap.progress import Progress, silent
 from rolap.quoting import literal, quote

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from rolap.ingest.tables import Table
+from rolap.ingest.inference.tables import Table
+from rolap.ingest.names import words
 
 _KEY_WORDS = {"id", "key", "sk", "pk", "fk", "code", "cd", "no", "nr", "nbr", "num", "number", "uuid", "guid", "ref"}
 _TABLE_WORDS = {"dim", "dimension", "d", "fact", "fct", "f", "tbl", "lookup", "lkp", "lu"}
 _PERIOD_WORDS = {"year", "half", "semester", "quarter", "qtr", "period", "month", "week", "day", "hour", "minute"}
 
-_BOUNDARY = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 # `custkey` and `storeid` end in a key word. `turkey` and `amountpaid` only seem to.
 _GLUED_KEY = re.compile(r"(.{2,})(key|id|code|number)")
 _ORDINARY_WORD = re.compile(r".*(turkey|whiskey|hockey|paid|valid|void|bid|liquid|fluid|solid|acid|grid|hybrid)")
@@ -27,11 +27,6 @@ class Name:
     def stem(self) -> str:
         """The words in a form that compares across styles: `OrderLines` and `order_line` have one stem."""
         return "".join(map(singular, self.words))
-
-
-def words(name: str) -> tuple[str, ...]:
-    """A name's words in lower case, whether underscores, spaces or capitals part them."""
-    return tuple(word.lower() for word in _BOUNDARY.split(name) if word)
 
 
 @lru_cache(maxsize=4096)

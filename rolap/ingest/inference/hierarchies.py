@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 
-from rolap.ingest.calendars import time_hierarchies
-from rolap.ingest.naming import Name, column_names, mentions_period, singular, unused
-from rolap.ingest.tables import Kind, Rows, Table
+from rolap.ingest.inference.calendars import time_hierarchies
+from rolap.ingest.inference.naming import Name, column_names, mentions_period, singular, unused
+from rolap.ingest.inference.tables import Kind, Rows, Table
 from rolap.quoting import quote
 
 SAMPLE_ROWS = 20_000

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from rolap.ingest.naming import mentions_period
-from rolap.ingest.tables import Rows, all_present, column_list
+from rolap.ingest.inference.naming import mentions_period
+from rolap.ingest.inference.tables import Rows
+from rolap.ingest.names import all_present, column_list
 from rolap.model import Dimension, Link, Model
 from rolap.quoting import literal, quote
+from rolap.reports import plural
 
 EXAMPLES = 3
 _EXAMPLE_LENGTH = 40
@@ -62,7 +64,7 @@ def _orphans(table: str, link: Link, dimension: Dimension, rows: Rows, skip: int
         orphans, values = found[0][:2]
         examples = _listing([_show(*row[2:]) for row in found], values)
         yield (
-            f"{table} has {_count(orphans, 'new orphan row' if skip else 'orphan row')} whose {_names(link.on)} "
+            f"{table} has {plural(orphans, 'new orphan row' if skip else 'orphan row')} whose {_names(link.on)} "
             f"is not in {dimension.table}: {examples}."
         )
 
@@ -77,7 +79,7 @@ def _duplicates(dimension: Dimension, rows: Rows) -> Iterator[str]:
         keys = found[0][0]
         examples = _listing([f"{_show(*row[2:])} ({row[1]:,} rows)" for row in found], keys)
         yield (
-            f"{dimension.table} has {_count(keys, 'duplicate key')} in {_names(dimension.key)}, "
+            f"{dimension.table} has {plural(keys, 'duplicate key')} in {_names(dimension.key)}, "
             f"so a join to it repeats rows: {examples}."
         )
 
@@ -103,7 +105,7 @@ def _breaks(dimension: Dimension, coarse: str, fine: str, rows: Rows) -> Iterato
         return
     examples = [f"{_show(child)} (under {_listing(list(map(_show, some)), count)})" for _, child, count, some in found]
     yield (
-        f"{dimension.table} has a broken hierarchy, with {_count(broken, f'{fine} value')} "
+        f"{dimension.table} has a broken hierarchy, with {plural(broken, f'{fine} value')} "
         f"under more than one {coarse}: {_listing(examples, broken)}."
     )
 
@@ -138,10 +140,6 @@ def _show(*values: object) -> str:
         text = text if len(text) <= _EXAMPLE_LENGTH else text[:_EXAMPLE_LENGTH] + "..."
         shown.append(literal(text) if isinstance(value, str) else text)
     return _names(shown)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _listing(examples: list[str], total: int) -> str:

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any
 
 from rolap.catalog import Catalog
+from rolap.ingest.names import column_list
 from rolap.quoting import fold, quote
 
 # Runs one read-only statement on the warehouse.
@@ -113,16 +114,6 @@ def parquet_views(catalog: Catalog) -> Iterator[Table]:
             yield Table(
                 catalog.database, *view, files.rows, {column.name: _kind(column.type) for column in files.columns}
             )
-
-
-def column_list(names: Iterable[str]) -> str:
-    """Columns as SQL, between commas."""
-    return ", ".join(map(quote, names))
-
-
-def all_present(names: Iterable[str]) -> str:
-    """The condition that none of the columns is NULL."""
-    return " AND ".join(f"{quote(name)} IS NOT NULL" for name in names)
 
 
 def _kind(data_type: str) -> Kind:

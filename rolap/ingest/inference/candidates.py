@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import permutations
 
-from rolap.ingest.naming import Name, abbreviates, column_names, table_stem
-from rolap.ingest.tables import Kind, Table
+from rolap.ingest.inference.naming import Name, abbreviates, column_names, table_stem
+from rolap.ingest.inference.tables import Kind, Table
 from rolap.quoting import fold
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from rolap.ingest.candidates import Clue, Reference, kinship
-from rolap.ingest.naming import column_names
-from rolap.ingest.tables import Kind, Rows, Table, all_present, column_list
+from rolap.ingest.inference.candidates import Clue, Reference, kinship
+from rolap.ingest.inference.naming import column_names
+from rolap.ingest.inference.tables import Kind, Rows, Table
+from rolap.ingest.names import all_present, column_list
 
 SAMPLE_ROWS = 100_000
 

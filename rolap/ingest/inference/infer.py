@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from rolap.errors import ModelError
-from rolap.ingest.candidates import Reference, propose
-from rolap.ingest.hierarchies import find_hierarchies
-from rolap.ingest.naming import column_names, is_period, unused
-from rolap.ingest.references import choose, confirm
-from rolap.ingest.tables import Kind, Rows, Table, read_tables
+from rolap.ingest.inference.candidates import Reference, propose
+from rolap.ingest.inference.hierarchies import find_hierarchies
+from rolap.ingest.inference.naming import column_names, is_period, unused
+from rolap.ingest.inference.references import choose, confirm
+from rolap.ingest.inference.tables import Kind, Rows, Table, read_tables
 from rolap.model import Cube, Dimension, Link, Model
 from rolap.quoting import quote
 

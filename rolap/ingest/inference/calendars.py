@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from itertools import compress, count, pairwise
 from operator import ne
 
-from rolap.ingest.naming import column_names, is_period, words
-from rolap.ingest.tables import Kind, Rows, Table
+from rolap.ingest.inference.naming import column_names, is_period
+from rolap.ingest.inference.tables import Kind, Rows, Table
+from rolap.ingest.names import words
 from rolap.quoting import quote
 
 SAMPLE_ROWS = 10_000

@@ -1,0 +1,1 @@
+"""A model inferred from a warehouse's tables, and an audit of the data against a model."""
