@@ -25,9 +25,8 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
     with rolap.connect(folder / "ours.duckdb") as db, duckdb.connect(folder / "theirs.duckdb") as duck:
         duck.execute("SET enable_progress_bar = false")
 
-        def statement(feature: str, sql: str, peer: str | None) -> Iterator[Step]:
-            if peer:
-                yield feature, "Peer", lambda: duck.execute(peer).fetchall()
+        def statement(feature: str, sql: str, peer: str) -> Iterator[Step]:
+            yield feature, "Peer", lambda: duck.execute(peer).fetchall()
             yield feature, "SQL", lambda: db.sql(sql).fetchall()
             yield feature, "CLI", ["shell", cli, "-c", sql]
 
@@ -36,9 +35,12 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
             yield feature or name, "CLI", [name, cli, *options]
 
         def reports(source: str) -> Iterator[Step]:
-            for (name, sql), seen in zip(tpcds.queries(2001).items(), tpcds.queries(1999).values(), strict=True):
+            for name, seen in tpcds.queries(1999).items():
                 duck.execute(seen).fetchall(), db.sql(seen).fetchall()
-                yield from statement(f"{name}, {source}", sql, sql)
+                feature, unseen = f"{name}, {source}", [tpcds.queries(year)[name] for year in (1998, 2001, 2002)]
+                yield feature, "Peer", tuple(lambda sql=sql: duck.execute(sql).fetchall() for sql in unseen)
+                yield feature, "SQL", tuple(lambda sql=sql: db.sql(sql).fetchall() for sql in unseen)
+                yield feature, "CLI", ["shell", cli, "-c", unseen[1]]
 
         copies = "; ".join(f"CREATE TABLE {file.stem} AS FROM {literal(str(file))}" for file in files)
         yield "load", "Peer", lambda: duck.execute(copies)

@@ -49,11 +49,9 @@ def known_facts(state: State) -> set[TableName]:
 
 def level_names(design: Design, state: State) -> list[str]:
     """An aggregate's keys as the model calls them, `shipped.month`, or else by their tables' names."""
-    roles: dict[Table, Role | None] = {design.fact: None}
-    for cube in state.model.cubes.values() if state.model else ():
-        if state.model and find_table(state.session.catalog, cube.fact) == design.fact.source:
-            with suppress(ModelError):  # the tables have changed under the model
-                roles |= {table: role for role, table in CubeStar(state.model, cube, state).tables.items()}
+    if design.fact not in state.roles:
+        state.roles[design.fact] = _roles(design.fact, state)
+    roles = state.roles[design.fact]
 
     def name(node: Node) -> str | None:
         if not isinstance(node, Ref):
@@ -66,6 +64,15 @@ def level_names(design: Design, state: State) -> list[str]:
         )
 
     return [render(key.node, name) for key in design.levels]
+
+
+def _roles(fact: Table, state: State) -> dict[Table, Role | None]:
+    roles: dict[Table, Role | None] = {fact: None}
+    for cube in state.model.cubes.values() if state.model else ():
+        if state.model and find_table(state.session.catalog, cube.fact) == fact.source:
+            with suppress(ModelError):  # the tables have changed under the model
+                roles |= {table: role for role, table in CubeStar(state.model, cube, state).tables.items()}
+    return roles
 
 
 class CubeStar:

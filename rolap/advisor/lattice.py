@@ -28,6 +28,7 @@ class Lattice:
     def __init__(self, star: CubeStar, state: State) -> None:
         self.star = star
         self._state = state
+        self._ancestors = cache(self._find_ancestors)
         self._levels = {
             star.term(Level(role, column)): Level(role, column)
             for role, table in star.tables.items()
@@ -39,7 +40,7 @@ class Lattice:
     def with_ancestors(self, keys: Iterable[Term]) -> Node:
         """Coarser levels add no rows, and let coarser questions be answered."""
         keys = list(keys)
-        return tuple(dict.fromkeys([*keys, *(ancestor for key in keys for ancestor in self._ancestors.get(key, ()))]))
+        return tuple(dict.fromkeys([*keys, *(ancestor for key in keys for ancestor in self._ancestors(key))]))
 
     def neighbours(self, node: Node) -> Iterator[Node]:
         """The nodes a level up or down, and those that can tell anything about one of its dimensions."""
@@ -71,9 +72,8 @@ class Lattice:
                 nodes[sum((draw.choices(choices[at], odds[at])[0] for at in dimensions), ())] = None
         return list(nodes)
 
-    @cached_property
-    def _ancestors(self) -> dict[Term, Node]:
-        return {key: tuple(map(self.star.term, self.star.levels([str(level)]))) for key, level in self._levels.items()}
+    def _find_ancestors(self, key: Term) -> Node:
+        return tuple(map(self.star.term, self.star.levels([str(self._levels[key])]))) if key in self._levels else ()
 
     @cached_property
     def _choices(self) -> list[list[Node]]:

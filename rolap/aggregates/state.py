@@ -12,7 +12,7 @@ from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, tally,
 from rolap.aggregates.design import table_name
 from rolap.catalog import TableName
 from rolap.errors import is_interrupt
-from rolap.model import Model, parse_model
+from rolap.model import Model, Role, parse_model
 from rolap.query.binder import Binder
 from rolap.query.meaning import can_fail, check_builtins, check_meaning
 from rolap.query.partials import Partial
@@ -49,6 +49,7 @@ class State:
         self.version = session.version
         self.designer = Designer(session)
         self.known_changes: dict[TableName, Changes | None] = {}
+        self.roles: dict[Table, dict[Table, Role | None]] = {}  # what the model calls the tables of each fact
         self._rows: dict[Aggregate, Rows | Refusal] = {}
         self._sizes: dict[TableName, int] = {}
 
