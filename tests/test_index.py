@@ -155,6 +155,16 @@ def test_a_plan_serves_few_groups_and_many(shared: Twin) -> None:
         shared.check(sql.format(most), route="index", source="index")
 
 
+def test_a_prepared_plan_follows_constants_and_new_rows(tmp_path: Path) -> None:
+    sql = f"SELECT town, count(*), stddev(paid) FROM {STAR} WHERE region = '{{}}' GROUP BY ROLLUP (town)"
+    with indexed(Twin(), tmp_path, 3000) as twin:
+        for change in ("SELECT 1", f"INSERT INTO sales {facts(3000, 3500)}", "DELETE FROM sales WHERE id % 3 = 0"):
+            twin.run(change)
+            for region in ("r1", "r2", "nowhere", "r1"):
+                twin.check(sql.format(region), route="index", source="index")
+        assert twin.db.sql("SELECT count(*) > 0 FROM duckdb_prepared_statements()").fetchone() == (True,)
+
+
 def test_numbers_without_a_level_are_grouped_in_the_kernels(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr("rolap.store.indexes._MOST_LISTED_CODES", 0)
     with Twin() as twin:

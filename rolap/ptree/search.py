@@ -17,17 +17,21 @@ from rolap.ptree.bits import (
     inlined,
     kernel,
     leading_zeros,
+    lowest_one,
     prefetch,
     reads,
     u64,
+    unpack,
     unpack_at,
     writes,
 )
 from rolap.ptree.kernels import START, list_node, spread
 
 _WORDS, _TREE = reads("uint64"), reads("uint64", 2)
+_LOOK_UP = (_WORDS, "uint64", _WORDS, _WORDS, _WORDS)
 _MOST_RANGES_BY_SLICES = 3  # in one node; with more, or with few rows left, it is quicker to look at each row
 _FEWEST_ROWS_BY_SLICES = 48
+_MOST_ROWS_LISTED = 768  # of one node; more are quicker to test where they are
 _AHEAD = 2  # nodes
 _DOUBTFUL_ROWS = 2 * NODE_ROWS  # that are listed at a time
 _LINE_BYTES, _NODE_BYTES = 64, 24
@@ -121,42 +125,38 @@ def _send_for(nodes: Words, leaves: Words, numbers: Integers, work: Integers, st
             prefetch(leaves, start * u64(8) + u64(line * _LINE_BYTES))
 
 
-@kernel(
-    _WORDS,
-    "uint64",
-    _WORDS,
-    _WORDS,
-    _WORDS,
-    reads("uint32"),
-    reads("int64"),
-    "int64",
-    writes("uint64", 2),
-    allocates=False,
-)
-def _probe(
-    packed: Words,
-    width: Any,
-    lows: Words,
-    highs: Words,
-    table: Words,
-    rows: Rows,
-    numbers: Integers,
-    at: int,
-    words: Words,
+@inlined
+def _passes(value: Any, lows: Words, highs: Words, table: Words) -> Any:
+    """1 or 0, from the table of bits if there is one, else from the ranges."""
+    if len(table):
+        place = min(value, u64(len(table) * 64 - 1))
+        return (table[place >> u64(6)] >> (place & u64(63))) & ONE
+    first = _first_reaching(highs, value)
+    return u64(first < len(lows) and lows[first] <= value)
+
+
+@kernel(*_LOOK_UP, "int64", writes("uint64"), allocates=False)
+def _probe_node(packed: Words, width: Any, lows: Words, highs: Words, table: Words, number: int, words: Words) -> None:
+    """Clear the rows of a node that fail."""
+    for child in range(FAN_OUT):
+        word, kept, first = words[child], ZERO, u64(number * NODE_ROWS + child * FAN_OUT)
+        while word:
+            row, word = lowest_one(word), word & (word - ONE)
+            kept |= _passes(unpack(packed, width, first + row), lows, highs, table) << row
+        words[child] = kept
+
+
+@kernel(*_LOOK_UP, reads("uint32"), reads("int64"), writes("uint64", 2), allocates=False)
+def _probe_rows(
+    packed: Words, width: Any, lows: Words, highs: Words, table: Words, rows: Rows, numbers: Integers, words: Words
 ) -> None:
-    """Set the rows that pass, of some from the place `at` on. They are looked up in the table, if there is one."""
-    last = u64(len(table) * 64 - 1)
+    """Set those of some rows that pass. They come in the order of the selection."""
+    at = ZERO
     for step in range(len(rows)):
-        value, row = unpack_at(packed, width, rows, step), u64(rows[step])
-        if len(table):
-            value = min(value, last)
-            passes = (table[value >> u64(6)] >> (value & u64(63))) & ONE
-        else:
-            first = _first_reaching(highs, value)
-            passes = u64(first < len(lows) and lows[first] <= value)
+        passes, row = _passes(unpack_at(packed, width, rows, step), lows, highs, table), u64(rows[step])
         while u64(numbers[at]) != row // u64(NODE_ROWS):
-            at += 1
-        words[u64(at), row // u64(FAN_OUT) % u64(FAN_OUT)] |= passes << row % u64(FAN_OUT)
+            at += ONE
+        words[at, row // u64(FAN_OUT) % u64(FAN_OUT)] |= passes << row % u64(FAN_OUT)
 
 
 @kernel(
@@ -186,6 +186,9 @@ def narrow(
             _send_for(nodes, leaves, numbers, work, step)
         at, first, last = work[step, 0], work[step, 1], work[step, 2]
         number = numbers[at]
+        if first == last and lanes.count_rows(lanes.load(words, at)) > _MOST_ROWS_LISTED:
+            _probe_node(packed, width, lows, highs, table, number, words[at])
+            continue
         least, most = bounds[number, 0], bounds[number, 1]
         varying = ALL >> leading_zeros((least ^ most) | ONE)
         found, possible = lanes.full(ZERO), lanes.full(ALL if first == last else ZERO)
@@ -198,6 +201,7 @@ def narrow(
         lanes.store(words, at, own & possible & ~found)
         count = list_node(words, at, u64(number * NODE_ROWS), doubtful, count)
         lanes.store(words, at, own & found)
-        if count > _DOUBTFUL_ROWS - NODE_ROWS or step + 1 == len(work):
-            _probe(packed, width, lows, highs, table, doubtful[:count], numbers, since, words)
+        if count > _DOUBTFUL_ROWS - NODE_ROWS:
+            _probe_rows(packed, width, lows, highs, table, doubtful[:count], numbers[since:], words[since:])
             count, since = ZERO, at
+    _probe_rows(packed, width, lows, highs, table, doubtful[:count], numbers[since:], words[since:])
