@@ -144,6 +144,17 @@ def test_dbscan_settles_borders_as_the_library_does(db, features, p, eps):
     assert ((ours < 0) == (theirs < 0)).all()
 
 
+def test_dbscan_on_many_features_far_from_zero(db):
+    points, truth = datasets.make_blobs(300, 20, centers=3, random_state=0)
+    db.register("t", table_of(points + 1e9))
+    assert agreement(truth, labels(db, "dbscan(t)")) > 0.99
+    assert set(column(db, "SELECT prediction FROM predict(cluster_model(t, algorithm := dbscan, eps := 9), t)")) == {
+        0,
+        1,
+        2,
+    }
+
+
 def test_optics_walks_as_the_library_does(db):
     points = np.random.default_rng(0).integers(0, 25, (200, 2)).astype(float)
     points = points[np.lexsort(points.T[::-1])]
@@ -240,7 +251,7 @@ def test_grid_cells_join_by_faces_only(db):
     ("call", "message"),
     [
         ("dbscan((SELECT range AS x, 'a' AS y FROM range(10001)))", "categories.*dbscan takes at most 10,000"),
-        ("dbscan(range(110000), eps := 1e6)", "12 billion pairs.*smaller eps"),
+        ("dbscan(range(110000), eps := 1e6)", "12,100 million pairs.*smaller eps"),
         ("dbscan(range(9), eps := 'inf'::DOUBLE)", "eps takes number"),
         ("optics(range(50001))", "at most 50,000 rows"),
         ("optics(range(9), eps := 2, max_eps := 1)", "at most max_eps"),
