@@ -71,7 +71,7 @@ class Fitting:
     progress: Progress
 
     def fit(self, rows: np.ndarray, centres: np.ndarray) -> tuple[float, Mixture]:
-        """The log-likelihood and the mixture, starting from the rows that are nearest to each centre."""
+        """The log-likelihood before the last round, and the mixture. Each Gaussian starts from a centre's rows."""
         k, axes = centres.shape
         roots = np.ones((k, axes, 1)) if self.covariance in ("diag", "spherical") else np.tile(np.eye(axes), (k, 1, 1))
         _, mixture = self._round(rows, Mixture(np.ones(k), centres, roots), is_hard=True)
@@ -80,13 +80,14 @@ class Fitting:
             before, (likelihood, mixture) = likelihood, self._round(rows, mixture)
             if abs(likelihood - before) < _TOLERANCE * len(rows):
                 break
-        return self._round(rows, mixture)[0], mixture
+        return likelihood, mixture
 
     def bic(self, rows: np.ndarray, centres: np.ndarray) -> float:
         k, axes = centres.shape
         pairs = axes * (axes + 1) // 2
         numbers = k + k * axes + {"full": k * pairs, "tied": pairs, "diag": k * axes, "spherical": k}[self.covariance]
-        return float(numbers * np.log(len(rows)) - 2 * self.fit(rows, centres)[0])
+        likelihood, _ = self._round(rows, self.fit(rows, centres)[1])
+        return float(numbers * np.log(len(rows)) - 2 * likelihood)
 
     def _round(self, rows: np.ndarray, mixture: Mixture, is_hard: bool = False) -> tuple[float, Mixture]:
         """The log-likelihood of a mixture, and a better one."""
