@@ -15,6 +15,7 @@ from rolap.ingest.names import words
 from rolap.quoting import quote
 
 SAMPLE_ROWS = 10_000
+SAMPLE_DAYS = 2_500  # enough for weeks to straddle several years
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ def time_hierarchies(table: Table, key: tuple[str, ...], rows: Rows) -> dict[str
             c for c, kind in table.columns.items() if kind in (Kind.INTEGER, Kind.TEXT) and c not in (date, *key)
         ]
         selected = ", ".join([day, *(f"CAST({quote(column)} AS VARCHAR)" for column in columns)])
-        sample = rows(f"SELECT {selected} FROM {table.sample(key, SAMPLE_ROWS)} WHERE {day} IS NOT NULL ORDER BY 1")
+        sample = rows(
+            f"SELECT {selected} FROM {table.sample(key, SAMPLE_ROWS)} WHERE {day} IS NOT NULL"
+            f" QUALIFY dense_rank() OVER (ORDER BY {day}) <= {SAMPLE_DAYS} ORDER BY 1"
+        )
         if sample:
             days, *values = zip(*sample, strict=True)
             if found := _arrange(_periods(table, days, dict(zip(columns, values, strict=True))), date):
