@@ -11,7 +11,7 @@ from rolap.ingest import guessing
 from rolap.ingest.conversion import convert, is_date, is_number, present
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin
 from rolap.ingest.matching import Match
-from rolap.ingest.names import find_name
+from rolap.ingest.names import column_list, find_name
 from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.plain import plain_pattern
 from rolap.ingest.spelling import Spelling, Tally, cite, settle, survey
@@ -39,7 +39,7 @@ class Batch:
     """`rows` has the table's columns beside the feed's own, with NULL for each value that doesn't convert."""
 
     feed: Feed
-    columns: tuple[str, ...]
+    columns: Mapping[str, str]  # each one's item in the SELECT of `rows`
     rows: str
     checks: tuple[Check, ...]
 
@@ -51,6 +51,12 @@ class Batch:
         """A bad row that isn't skipped fails the statement, so that nothing unchecked is ever stored."""
         otherwise = "false" if skip_bad else "error('the source has a bad row')"
         return f"{self.rows} WHERE CASE WHEN {self.is_bad} THEN {otherwise} ELSE true END"
+
+    def keys(self, key: Sequence[str], has_bad: bool) -> str:
+        """The good rows' lines and keys. With no bad row, DuckDB is spared the other columns' long SQL."""
+        if has_bad:
+            return f"SELECT {LINE}, {column_list(key)} FROM {self.good_rows(skip_bad=True)}"
+        return f"SELECT {LINE}, {', '.join(self.columns[name] for name in key)} FROM {self.feed.rows}"
 
 
 @dataclass(frozen=True)
@@ -177,14 +183,14 @@ def _batch(
     options: Options,
 ) -> Batch:
     """`guesses` has the columns whose type was guessed, and whether any value went into the guess."""
-    values, checks = [], [Check(f"{FLAW} IS NOT NULL", FLAW)]
+    values, checks = {}, [Check(f"{FLAW} IS NOT NULL", FLAW)]
     checks += _strays(match, options) if match.feed.is_grid else []
     for column in columns:
         if (field := match.fields.get(column.name)) is None:
             continue
         name, has_basis = quote(column.name), guesses.get(column.name, True)
         value = convert(field, column.type, spellings.get(field, Spelling()), column.name in guesses)
-        values.append(f"{value if has_basis else 'NULL::VARCHAR'} AS {name}")
+        values[column.name] = f"{value if has_basis else 'NULL::VARCHAR'} AS {name}"
         if field.failed:
             checks.append(Check(field.failed, literal("its --set expression fails on this row"), column=column))
         if field.type != column.type or not has_basis:
@@ -195,8 +201,8 @@ def _batch(
     if options.replace_where is not None:
         reason = literal("it is outside --replace-where, so loading it again would count it twice")
         checks.append(Check(f"{enclosed(options.replace_where)} IS NOT TRUE", reason))
-    rows = f"(SELECT *, {', '.join(values)} FROM {match.feed.rows}) AS {quote(target.name.name)}"
-    return Batch(match.feed, tuple(match.fields), rows, tuple(checks))
+    rows = f"(SELECT *, {', '.join(values.values())} FROM {match.feed.rows}) AS {quote(target.name.name)}"
+    return Batch(match.feed, values, rows, tuple(checks))
 
 
 def _strays(match: Match, options: Options) -> list[Check]:

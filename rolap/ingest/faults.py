@@ -97,9 +97,9 @@ def rejects_sql(batch: Batch) -> str:
     )
 
 
-def check_unique(session: Session, batch: Batch, target: Target, key: Sequence[str]) -> None:
+def check_unique(session: Session, batch: Batch, has_bad: bool, target: Target, key: Sequence[str]) -> None:
     """Two rows for one key leave it open which is right."""
-    rows = f"SELECT {LINE}, {column_list(key)} FROM {batch.good_rows(skip_bad=True)}"
+    rows = batch.keys(key, has_bad)
     if target.columns:  # the union takes on the table's collations
         rows = f"SELECT 0 AS {LINE}, {column_list(key)} FROM {target.sql} WHERE false UNION ALL {rows}"
     for first, last, *values in session.rows(
@@ -112,10 +112,10 @@ def check_unique(session: Session, batch: Batch, target: Target, key: Sequence[s
         )
 
 
-def check_keys_are_new(session: Session, batch: Batch, target: Target) -> None:
+def check_keys_are_new(session: Session, batch: Batch, has_bad: bool, target: Target) -> None:
     key = target.primary_key
     for line, *values in session.rows(
-        f"SELECT {LINE}, {_as_text(key)} FROM (FROM {batch.good_rows(skip_bad=True)}) AS incoming"
+        f"SELECT {LINE}, {_as_text(key)} FROM ({batch.keys(key, has_bad)}) AS incoming"
         f" SEMI JOIN {target.sql} USING ({column_list(key)}) ORDER BY 1 LIMIT 1"
     ):
         raise LoadError(
@@ -124,14 +124,16 @@ def check_keys_are_new(session: Session, batch: Batch, target: Target) -> None:
         )
 
 
-def check_upsert(session: Session, batch: Batch, target: Target, key: Sequence[str], options: Options) -> None:
+def check_upsert(
+    session: Session, batch: Batch, has_bad: bool, target: Target, key: Sequence[str], options: Options
+) -> None:
     """With too short a key, one new row would take the place of many."""
-    check_unique(session, batch, target, key)
+    check_unique(session, batch, has_bad, target, key)
     if not target.columns or options.force or set(key) == set(target.primary_key):
         return
     for rows, *values in session.rows(
         f"SELECT count(*), {_as_text(key)} FROM {target.sql} AS stored"
-        f" SEMI JOIN (FROM {batch.good_rows(skip_bad=True)}) AS incoming USING ({column_list(key)})"
+        f" SEMI JOIN ({batch.keys(key, has_bad)}) AS incoming USING ({column_list(key)})"
         f" GROUP BY {column_list(key)} HAVING count(*) > 1 ORDER BY ALL DESC LIMIT 1"
     ):
         raise LoadError(

@@ -221,11 +221,11 @@ class Loader:
             if bad and not self._rejects:
                 raise LoadError(faults.describe_bad_rows(session, batch, is_new=not target.columns))
             if key:
-                faults.check_upsert(session, batch, target, key, options)
+                faults.check_upsert(session, batch, bad > 0, target, key, options)
             elif target.primary_key and set(target.primary_key) <= set(batch.columns):
-                faults.check_unique(session, batch, target, target.primary_key)
+                faults.check_unique(session, batch, bad > 0, target, target.primary_key)
                 if options.action == "append":
-                    faults.check_keys_are_new(session, batch, target)
+                    faults.check_keys_are_new(session, batch, bad > 0, target)
         self._check_not_emptied(sum(good for good, _ in counts))
         return [bad for _, bad in counts]
 

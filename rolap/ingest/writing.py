@@ -42,7 +42,8 @@ def write(run: Run, target: Target, batch: Batch, key: Sequence[str], skip_bad: 
         return Written(run(f"{insert} {rows}"))
     same_key = " AND ".join(f"stored.{quote(name)} = incoming.{quote(name)}" for name in key)
     if not _updates_in_place(target, batch):
-        replaced = run(f"DELETE FROM {target.sql} AS stored USING ({rows}) AS incoming WHERE {same_key}")
+        keys = batch.keys(key, has_bad=skip_bad)
+        replaced = run(f"DELETE FROM {target.sql} AS stored USING ({keys}) AS incoming WHERE {same_key}")
         return Written(run(f"{insert} {rows}"), replaced)
     others = [quote(name) for name in batch.columns if name not in (*key, *target.primary_key)]
     changes = ", ".join(f"{name} = incoming.{name}" for name in others)

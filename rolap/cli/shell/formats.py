@@ -30,6 +30,9 @@ def _delimited(grid: Grid, separator: str) -> Iterator[str]:
     needs_quotes = re.compile(f'[{separator}"\r\n]|^$').search
 
     def line(cells: Cells) -> str:
+        bare = separator.join([cell or "" for cell in cells])  # most rows need no quotes, which one look can tell
+        if bare.count(separator) < len(cells) and not ('"' in bare or "\n" in bare or "\r" in bare or "" in cells):
+            return bare
         return separator.join(
             [
                 "" if cell is None else '"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell
