@@ -18,6 +18,8 @@ from rolap.result import Result, Row, returns_rows
 if TYPE_CHECKING:
     from rolap.executor import Executor
 
+_BATCH_SETS = 10_000
+
 
 class InterfaceError(Error):
     """A cursor was used in the wrong order."""
@@ -89,8 +91,8 @@ class Cursor(ABC):
             # The first set takes the usual way, which provides whatever the statement needs.
             one_by_one = islice(waiting, 1 if len(texts) == 1 and texts[0].inserts_values else None)
             counts = [self.execute(sql, params).rowcount for params in one_by_one]
-            if rest := list(map(named, waiting)):
-                counts.append(self._executor.insert_many(texts[0], rest))
+            while batch := list(map(named, islice(waiting, _BATCH_SETS))):
+                counts.append(self._executor.insert_many(texts[0], batch))
         self.rowcount = -1 if -1 in counts else sum(counts)
         return self
 

@@ -5,6 +5,8 @@ from operator import attrgetter
 
 import duckdb
 
+from rolap.cursor import Column as Column
+from rolap.cursor import Cursor as Cursor
 from rolap.cursor import DataError as DataError
 from rolap.cursor import IntegrityError as IntegrityError
 from rolap.cursor import InterfaceError as InterfaceError

@@ -21,7 +21,7 @@ from rolap.store.database import Effects
 from rolap.store.effects import ANYTHING, effects_of
 from rolap.store.log import is_loggable, run_logged
 from rolap.store.session import Session
-from rolap.tokens import only_counts
+from rolap.tokens import may_write, only_counts
 
 T = TypeVar("T")
 Parameters = Mapping[str, Any]
@@ -71,7 +71,7 @@ class Executor:
         if query is None:
             return Plan(text.sql, [])
         planned = self.planner.plan(query, parameters, route)
-        if not planned.rewrite.only_reads:
+        if not (planned.rewrite.only_reads or may_write(query.tokens)):
             self.session.connection.sql(f"DESCRIBE {query.sql}", params=parameters or None)  # for its error, if any
         return Plan(before + (planned.rewritten() or [query.sql])[0] + after, planned.sources)
 
@@ -112,7 +112,9 @@ class Executor:
         if text.shape in self._known_reads:
             return "SELECT", None
         parsed = self.session.catalog.parse(text.sql)
-        kind = "INVALID" if isinstance(parsed, str) else parsed.type.name
+        kind = "INVALID"
+        with suppress(ValueError):  # DuckDB's client has no name for UPDATE EXTENSIONS
+            kind = kind if isinstance(parsed, str) else parsed.type.name
         if kind == "TRANSACTION":
             return kind, Effects()
         effects = effects_of(kind, text.tokens, self.session.catalog)

@@ -21,7 +21,7 @@ from rolap.quoting import quote
 from rolap.request import Text
 from rolap.rewriter import Rewrite, base_source, facts_named, rewrite
 from rolap.store.session import Session
-from rolap.tokens import QUERY_STARTS
+from rolap.tokens import QUERY_STARTS, may_write
 
 if TYPE_CHECKING:
     from rolap.index.scan import Scan
@@ -174,7 +174,7 @@ def _too_long_to_plan(text: Text, state: State) -> tuple[list[Source], Wait] | N
 
 
 def _only_reads(text: Text, binder: Binder) -> bool:
-    if binder.catalog.reach(text.tokens).calls & binder.catalog.functions.volatile:
+    if may_write(text.tokens) or binder.catalog.reach(text.tokens).calls & binder.catalog.functions.volatile:
         return False
     try:
         binder.relation(text.sql, takes_all=True)

@@ -126,6 +126,7 @@ class Query:
                 # Had a commit come in between, the aggregate and the rest of the query could be of different times.
                 if session.in_transaction or self._planned.state.version == session.version:
                     return value
+                del value  # an unread Arrow stream keeps the connection busy
             except duckdb.Error as error:
                 if is_interrupt(error) or session.in_transaction:
                     raise

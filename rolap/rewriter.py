@@ -116,7 +116,7 @@ class _Rewriter:
             self.result.is_fixed = bool(self.result.joins) and "\0" not in template and self._is_fixed(statement)
 
     def _is_fixed(self, statement: Statement) -> bool:
-        """Whether it reads just the warehouse's stars: no clock, file or data frame, and no PIVOT's values."""
+        """Whether it names just the warehouse's stars, and no clock or PIVOT. DuckDB rebinds what a macro reads."""
         others = (node for node in statement.tree.find_all(exp.Table) if not statement.cte(node))
         joined = (join.source for query in self.result.queries for join in query.joins)
         return not (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import duckdb
@@ -100,13 +101,18 @@ def row_changes(tokens: Sequence[Token]) -> list[int]:
     ]
 
 
+def may_write(query: Sequence[Token]) -> bool:
+    """Whether a CTE changes rows or copies. DuckDB runs such a query when it is only asked for its columns."""
+    return bool(row_changes(query)) or any(a.text == "(" and b.word == "copy" for a, b in pairwise(query))
+
+
 def is_query(tokens: Sequence[Token]) -> bool:
     return tokens[0].word in QUERY_STARTS and not row_changes(tokens)
 
 
 def only_counts(tokens: Sequence[Token]) -> bool:
     """Whether it changes rows, and returns just their number."""
-    return tokens[0].word in VERBS and all(token.word != "returning" for token in tokens)
+    return tokens[0].word in VERBS and all(token.word not in ("returning", "extensions") for token in tokens)
 
 
 def dotted_name(tokens: Sequence[Token]) -> list[str]:

@@ -47,6 +47,17 @@ def test_writes_are_counted_and_seen(db):
     assert db.sql(TOTALS, route="aggregate").fetchall() == [(0, 80)]
 
 
+def test_an_arrow_stream_sees_a_file_that_came_after_its_plan(tmp_path):
+    with rolap.connect() as db:
+        db.sql(f"COPY (SELECT 1 AS k) TO '{tmp_path}/a.parquet'; CREATE VIEW f AS FROM '{tmp_path}/*.parquet'")
+        db.sql("CREATE MATERIALIZED VIEW m AS SELECT k, count(*) FROM f GROUP BY k")
+        assert db.sql("SELECT count(*) AS n FROM f").fetchall() == [(1,)]
+        (tmp_path / "b.parquet").write_bytes((tmp_path / "a.parquet").read_bytes())
+        result = db.sql("SELECT count(*) AS n FROM f")
+        assert result.to_arrow_reader().read_all().to_pylist() == [{"n": 2}]
+        assert result.sources[0].name == "m"
+
+
 def test_commit_and_rollback(db):
     db.commit()
     db.rollback()

@@ -189,6 +189,15 @@ def test_planning_never_runs_a_write(shop):
     shop.check("SELECT n, (SELECT count(*) FROM sales) FROM archive")
 
 
+def test_a_long_text_that_copies_does_so_once(shop, tmp_path):
+    copy = f"COPY (SELECT 1 AS p, 2 AS x) TO '{tmp_path}' (FORMAT parquet, PARTITION_BY p, APPEND)"
+    sql = f"WITH w AS ({copy}) SELECT count(*) FROM sales WHERE day_id IN ({', '.join(map(str, range(300)))})"
+    shop.db.explain(sql)
+    result = shop.db.sql(sql)
+    assert result.fetchall() == result.fetchall()
+    assert len(list(tmp_path.rglob("*.parquet"))) == 1
+
+
 def test_planning_never_ends_a_transaction(shop):
     shop.run("BEGIN; CREATE TABLE t AS SELECT count(*) FROM sales WITH NO DATA")
     shop.check("SELECT count(*) FROM sales s WHERE day_id = ANY (SELECT day_id FROM calendar WHERE month = s.day_id)")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -13,7 +12,7 @@ from rolap.query.dialect import Node, Raw, parse, render, spelled
 from rolap.query.refusal import Refusal
 from rolap.query.slots import open_slots
 from rolap.quoting import fold, quote
-from rolap.tokens import Token, find, row_changes, tokenize
+from rolap.tokens import Token, find, may_write, tokenize
 
 MOST_TOKENS = 50_000
 """Past this, parsing in Python would take longer than any rewrite could save."""
@@ -39,8 +38,7 @@ class Statement:
         self._view_texts = view_texts or {}
         if len(tokens) > MOST_TOKENS or "\0" in text:
             raise Refusal(f"it is longer than {MOST_TOKENS:,} tokens; put long lists of values in a table")
-        # DuckDB runs such a statement when it is only asked for its columns.
-        if row_changes(tokens) or any(a.text == "(" and b.word == "copy" for a, b in pairwise(tokens)):
+        if may_write(tokens):
             raise Refusal("a CTE of it writes; run that part first")
         self.binder = binder
         self.catalog = binder.catalog
