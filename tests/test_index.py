@@ -201,6 +201,16 @@ def test_no_dimension_is_read_once_a_filter_has_left_nothing(shared: Twin, monke
     shared.check(sql, [1], route="index", source="index")
 
 
+def test_no_row_is_left_to_group_by_several_wide_numbers(tmp_path: Path) -> None:
+    with Twin() as twin:
+        twin.run("CREATE TABLE sales AS SELECT 'web' AS channel, i AS a, i AS b, i AS c, i AS d FROM range(2000) r(i)")
+        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
+        twin.db.define(tmp_path / "model.toml")
+        twin.db.index()
+        sql = "SELECT count(*), sum(a) FROM sales WHERE channel = 'till' GROUP BY ROLLUP (channel, a, b, c, d)"
+        twin.check(sql, route="index", source="index")
+
+
 def test_selective_filters_read_few_rows(shared: Twin) -> None:
     plan = shared.db.explain(f"SELECT sum(paid) FROM {STAR} WHERE region = 'r1' AND year = 2024", route="index")
     assert 5_000 < plan.sources[0].rows < 15_000

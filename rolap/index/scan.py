@@ -89,7 +89,7 @@ class Scan:
     def groups(self) -> int | None:
         """How many groups the kernels keep. None if each row is to be its own, which DuckDB then merges."""
         count = prod(len(grouping.labels) for grouping in self.groupings)
-        if count > MOST_GROUPS or not self.may_group:
+        if not (self.may_group and 0 < count <= MOST_GROUPS):  # an empty axis would hide how large the others are
             return None
         return count if count <= _FEW_GROUPS or count <= 2 * self.selection.expected_rows else None
 
