@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import rolap
 from rolap.cli import main
 from tests.oracle import Twin
-from tests.test_index import STAR, TOTALS, facts, indexed
+from tests.test_index import MODEL, STAR, TOTALS, facts, indexed
 
 ROWS = 10_000
 LISTING = f"SELECT id, paid, town, channel FROM {STAR} WHERE region = 'r1' AND qty < 2 ORDER BY ALL"
@@ -236,3 +236,20 @@ def test_the_index_is_listed_and_dropped(shop: Twin, path: Path) -> None:
 def test_an_index_feeds_a_write(shop: Twin) -> None:
     assert shop.db.sql(f"CREATE TABLE copied AS {TOTALS}", route="index").sources[0].kind == "index"
     assert len(shop.db.sql("FROM copied").fetchall()) == len(shop.duck.sql(TOTALS).fetchall())
+
+
+def test_with_no_cube_named_all_are_indexed(shop: Twin, path: Path) -> None:
+    shop.run("CREATE TABLE stock AS SELECT shop_id, qty FROM sales WHERE id < 90")
+    (path.parent / "model.toml").write_text(f'{MODEL}cubes.stock.joins.shop = "shop_id"')
+    shop.db.define(path.parent / "model.toml")
+    shop.run(f"INSERT INTO sales {facts(ROWS, ROWS + 10)}")
+    report = shop.db.index()
+    assert [(own.cube, own.action) for own in report.cubes] == [("sales", "kept"), ("stock", "built")]
+    assert (report.rows, report.omitted) == (ROWS + 100, ["sales.nested"])
+    check(shop, freshness="fresh")
+    shop.check("SELECT town, sum(qty) FROM stock JOIN shop USING (shop_id) GROUP BY 1", route="index", source="index")
+    assert shop.db.index("sales") == report.cubes[0]
+    shop.db.drop(all=True)
+    shop.db.close()
+    lines = CliRunner().invoke(main, ["index", str(path)]).stdout.splitlines()
+    assert [line.partition(":")[0] for line in lines] == ["Built the index of sales", "Built the index of stock"]

@@ -13,7 +13,7 @@ from rolap.cli.common import open_warehouse, progress_bar, show, warehouse_argum
 def index(path: Path, wait: float, cube: str | None) -> None:
     """Index a cube, for queries that no aggregate covers.
 
-    The index goes in the folder DB.index. CUBE may be left out if the model has only one.
+    The index goes in the folder DB.index. Without CUBE, all the model's cubes are indexed.
     """
     with open_warehouse(path, wait) as db, progress_bar() as progress:
         report = db.index(cube, progress=progress)
