@@ -1,20 +1,27 @@
 """The examples in the README, in docs/ and in sql/ all run."""
 
+import glob
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import pandas
 import pytest
 
 import rolap
 from docs import generate
 from rolap.cli import grocery
+from rolap.model import parse_model
 from tests.oracle import Twin, from_aggregates
 from tests.sqltext import statements
+from tests.test_cli import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"^```(python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# A usage line is no example, and Spark has its own tests.
+_COMMAND = re.compile(r"^\$ (?:psql .* \| )?rolap (?!.*(?:\[OPTIONS|--spark))(.*)", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +52,46 @@ def test_a_pages_examples_run_in_order(page, demo, tmp_path, monkeypatch):
     for value in names.values():
         if isinstance(value, rolap.Warehouse):
             value.close()
+
+
+@pytest.fixture(scope="module")
+def shop_files(tmp_path_factory):
+    """What the commands' examples load."""
+    folder = tmp_path_factory.mktemp("shop")
+    (folder / "exports").mkdir()
+    product = pandas.DataFrame({"product_id": range(6), "category": list("aabbcc")})
+    days = [f"2026-03-{10 + at % 7}" for at in range(900)]
+    sales = pandas.DataFrame({"product_id": list(range(6)) * 150, "day": days, "amount": range(900)})
+    product.to_csv(folder / "exports/product.csv", index=False)
+    product.to_excel(folder / "products.xlsx", index=False)
+    sales[:800].to_csv(folder / "exports/sales.csv", index=False)
+    sales[800:].to_csv(folder / "sales-1.csv.gz", index=False)
+    sales[sales.day == "2026-03-14"].to_csv(folder / "fix.csv", index=False)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if _COMMAND.search(page.read_text())], ids=lambda page: page.name
+)
+def test_a_pages_commands_run_in_order(page, demo, shop_files, tmp_path, monkeypatch):
+    shutil.copy(demo, tmp_path)
+    shutil.copytree(shop_files, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "sql", tmp_path / "sql")
+    monkeypatch.chdir(tmp_path)
+    commands = _COMMAND.findall(page.read_text())
+    if not any(command.startswith("load") for command in commands):
+        run("load", "shop.duckdb", *Path("exports").iterdir())
+    for command in commands:
+        command, _, output = command.partition("  #")[0].partition(" > ")
+        words = [found for word in shlex.split(command) for found in glob.glob(word) or [word]]  # noqa: PTH207
+        result = run(*words, stdin="product_id,day,amount\n1,2026-04-01,5\n" if words[-1] == "-" else "")
+        if output:
+            Path(output.strip()).write_text(result.stdout)
+
+
+def test_the_example_model_is_valid():
+    (toml,) = re.findall(r"^```toml\n(.*?)^```", (ROOT / "docs/models.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert list(parse_model(toml).cubes) == ["sales"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
