@@ -9,6 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, SVR
 
 import rolap
+from rolap.mining.networks import dual
 from rolap.mining.registry import operators
 from tests.test_trees import accuracy, rows
 
@@ -222,6 +223,13 @@ def test_a_kernel_svm_leaves_nothing_running_when_it_is_stopped():
     with pytest.raises(KeyboardInterrupt):
         operators()["svm"].call([table], {"target": "y"}, progress)
     assert set(threading.enumerate()) <= before
+
+
+def test_an_svm_says_when_it_runs_out_of_steps(db, monkeypatch):
+    monkeypatch.setattr(dual, "_MOST_STEPS", 10_000)
+    noise = "(SELECT i AS x, hash(i) % 2 AS y FROM range(100) t(i))"
+    assert "before the weights settled" in str(rows(db, f"SELECT notes FROM svm({noise}, target := 'y', c := 1e9)"))
+    assert "settled" not in str(rows(db, f"SELECT notes FROM svm({noise}, target := 'y')"))
 
 
 def test_an_svm_of_many_parts_finds_scikit_learns_boundary(db):

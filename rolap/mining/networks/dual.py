@@ -20,7 +20,7 @@ from rolap.ptree.bits import kernel, reads, writes
 _TOLERANCE = 1e-3
 _MOST_STEPS = 10_000_000
 _STEPS_AT_ONCE = 50_000
-_LEAST_PART, _MOST_PART = 256, 2048
+_LEAST_PART, _MOST_PART = 64, 2048
 _ROOM = 1.5  # of a part, for each weight that is between its bounds
 _CLOSER = 0.1  # how much of its gap a part is left with, since the rows that wait will move it again
 _WORTH_THREADS = 8  # pieces
@@ -29,8 +29,8 @@ _POOLS = ThreadpoolController()
 
 def solve(
     function: Kernel, rows: np.ndarray, aims: np.ndarray, bounds: np.ndarray, tell: Callable[[], None]
-) -> tuple[np.ndarray, float]:
-    """The weights and the bias. Each weight lies between 0 and its bound, which may be negative."""
+) -> tuple[np.ndarray, float, bool]:
+    """The weights, the bias, and whether they settled. A weight lies between 0 and its bound, which may be negative."""
     lefts, lows, highs = function.left(rows), bounds.clip(max=0), bounds.clip(min=0)
     weights, pulls, changed, steps = np.zeros(len(aims)), aims.copy(), np.zeros(0, int), 0
     with _POOLS.limit(limits=1), np.errstate(all="ignore"):  # sums would depend on the number of threads
@@ -38,7 +38,8 @@ def solve(
             up, down = np.where(weights < highs, pulls, -np.inf), np.where(weights > lows, -pulls, -np.inf)
             is_free, gap = np.isfinite(up + down), up.max() + down.max()
             if gap < _TOLERANCE or steps >= _MOST_STEPS:
-                return weights, float(pulls[is_free].mean() if is_free.any() else (up.max() - down.max()) / 2)
+                bias = pulls[is_free].mean() if is_free.any() else (up.max() - down.max()) / 2
+                return weights, bias, gap < _TOLERANCE
             part = _next_part(up, down, is_free, changed)
             products, moved = function(lefts[part], function.right(lefts[part])), weights[part]
             _check(products.diagonal())  # which holds the largest

@@ -33,7 +33,8 @@ def perceptron(examples: Examples, options: Mapping[str, Any], progress: Progres
     return _calibrated(Network(dense, [np.column_stack(columns)], options), examples, matrix)
 
 
-def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> Network:
+def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> tuple[Network, bool]:
+    """The network, and whether its training settled."""
     is_linear, is_regression = options["kernel"] == "linear", options["regression"]
     boundaries = examples.classes if examples.classes > 2 else 1
     if not is_linear and len(examples.labels) > (most := int(MOST_KERNEL_ROWS / boundaries**0.5)):
@@ -47,21 +48,22 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> N
     fit = partial(_linear_layer if is_linear else _kernel_layer, matrix, options, progress)
     if is_regression:
         centre, spread = centre_and_spread(np.sort(examples.labels))
-        layer = spread * fit([(examples.labels - centre) / spread], np.ones(len(matrix)))
+        layer, is_settled = fit([(examples.labels - centre) / spread], np.ones(len(matrix)))
+        layer *= spread
         layer[-1] += centre
     else:
-        layer = fit(_sides(examples), examples.relative_weights[examples.labels])
+        layer, is_settled = fit(_sides(examples), examples.relative_weights[examples.labels])
     if is_linear:
         network = Network(dense, [layer], options)
     else:
         supports = layer[:-1].any(axis=1)
         network = Network(dense, [layer[np.append(supports, True)]], options, matrix[supports])
-    return network if is_regression else _calibrated(network, examples, matrix)
+    return network if is_regression else _calibrated(network, examples, matrix), is_settled
 
 
 def _linear_layer(
     matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, bool]:
     from sklearn.svm import LinearSVC, LinearSVR
 
     regression = partial(LinearSVR, loss="squared_epsilon_insensitive", epsilon=options["epsilon"])
@@ -72,16 +74,16 @@ def _linear_layer(
         fitted = trainer.fit(matrix, wanted, weights)
         return np.append(fitted.coef_, fitted.intercept_)
 
-    return np.column_stack(stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress))
+    return np.column_stack(stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress)), True
 
 
 def _kernel_layer(
     matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, bool]:
     """It has a weight for each row."""
     from rolap.mining.networks.dual import solve
 
-    columns = []
+    columns, settled = [], []
     for done, wanted in enumerate(targets):
         if options["regression"]:  # a row has one weight to pull the fit up, and another to pull it down
             rows, signs = np.vstack([matrix, matrix]), np.repeat([[1.0], [-1.0]], len(matrix), axis=1)
@@ -89,9 +91,10 @@ def _kernel_layer(
         else:
             rows, signs, aims = matrix, wanted, wanted.astype(float)
         bounds, tell = options["c"] * weights * signs, partial(progress, "Training", done / len(targets))
-        found, bias = solve(Kernel(options), rows, aims.ravel(), bounds.ravel(), tell)
+        found, bias, is_settled = solve(Kernel(options), rows, aims.ravel(), bounds.ravel(), tell)
         columns.append(np.append(found.reshape(-1, len(matrix)).sum(axis=0), bias))
-    return np.column_stack(columns)
+        settled.append(is_settled)
+    return np.column_stack(columns), all(settled)
 
 
 def _inputs(examples: Examples) -> tuple[Dense, np.ndarray]:

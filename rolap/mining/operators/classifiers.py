@@ -118,8 +118,9 @@ def svm(
         raise MiningError(f"A regression has no classes to weigh. Give regression := false to classify {task.target}.")
     examples = Examples.of(data, task, regression).shuffled(SEED)
     options = {"kernel": kernel, "c": c, "gamma": gamma, "degree": degree, "regression": regression, "epsilon": epsilon}
-    network = margins.svm(examples, options, progress)
-    return examples.model("svm", network.options, network.state)
+    network, is_settled = margins.svm(examples, options, progress)
+    notes = [] if is_settled else ["Training stopped before the weights settled. Give a lower c, gamma or degree."]
+    return examples.model("svm", network.options, network.state, notes)
 
 
 @operator(learner="rolap.mining.bayes")
