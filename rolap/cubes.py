@@ -1,6 +1,6 @@
 """A model's cubes as stars over the warehouse's actual tables."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from rolap.query.scope import Scope
 from rolap.query.star import Attribute, Call, StarQuery, Table, Term
 from rolap.query.statement import Statement
 from rolap.quoting import fold, quote
+from rolap.reports import Levels
 from rolap.tokens import tokenize
 
 
@@ -47,23 +48,34 @@ def known_facts(state: State) -> set[TableName]:
     return {aggregate.fact for aggregate in state.aggregates} | {table for table in declared if table}
 
 
-def level_names(design: Design, state: State) -> list[str]:
+def level_names(design: Design, state: State) -> Levels:
     """An aggregate's keys as the model calls them, `shipped.month`, or else by their tables' names."""
     if design.fact not in state.roles:
         state.roles[design.fact] = _roles(design.fact, state)
     roles = state.roles[design.fact]
 
-    def name(node: Node) -> str | None:
-        if not isinstance(node, Ref):
-            return None
-        attribute: Attribute = node.this
-        return (
-            str(Level(roles[attribute.table], attribute.column.name))
-            if attribute.table in roles and attribute.column
-            else attribute.name
-        )
+    def level(attribute: Attribute | None) -> Level | None:
+        if attribute and attribute.column and attribute.table in roles:
+            return Level(roles[attribute.table], attribute.column.name)
+        return None
 
-    return [render(key.node, name) for key in design.levels]
+    def name(node: Node) -> str | None:
+        return str(level(node.this) or node.this.name) if isinstance(node, Ref) else None
+
+    keys = design.levels
+    names, levels = Levels(render(key.node, name) for key in keys), [level(key.attribute) for key in keys]
+    above: set[Level] = set()
+    for finer in filter(None, levels):
+        if finer not in above:  # two hierarchies may disagree on the order
+            above.update(_levels_above(finer))
+    names.ancestors = {name for name, level in zip(names, levels, strict=True) if level in above}
+    return names
+
+
+def _levels_above(level: Level) -> Iterator[Level]:
+    for hierarchy in level.role.dimension.hierarchies.values() if level.role else ():
+        levels = [Level(level.role, column) for column in hierarchy]
+        yield from levels[: levels.index(level)] if level in levels else ()
 
 
 def _roles(fact: Table, state: State) -> dict[Table, Role | None]:

@@ -11,8 +11,8 @@ from itertools import count
 
 import duckdb
 
-from rolap.aggregates.aggregate import Aggregate, erase_aggregate, write_aggregate
-from rolap.aggregates.build import build, roll_ups
+from rolap.aggregates.aggregate import Aggregate, add_aggregate, erase_aggregate, write_aggregate
+from rolap.aggregates.build import RollUp, build, roll_ups
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.refresh import apply
@@ -201,19 +201,19 @@ class _Round:
         aggregate = replace(aggregate, view_ddl=view_ddl)
         self.parents.append(aggregate)
         if not definition.is_scaffold:
-            write_aggregate(self.session, aggregate)
+            add_aggregate(self.session, aggregate)
             self.fresh.append(aggregate)
             self.outcome.built.append(aggregate)
 
-    def _rolled_up(self, design: Design) -> str | None:
-        """A SELECT of the design's rows from the smallest aggregate that can give them."""
+    def _rolled_up(self, design: Design) -> RollUp | None:
+        """The design's rows from the smallest aggregate that can give them."""
         catalog, facts = self.session.catalog, self.state.size(table_name(design.fact))
         parents = {parent: catalog.sql(parent.table) for parent in self.parents if parent.contents.rows < facts}
-        for parent, rows in roll_ups(design, parents, Binder(catalog)):
+        for roll_up in roll_ups(design, parents, Binder(catalog)):
             with suppress(Damage):
-                if parent in self.state.aggregates:  # and so not written in this round
-                    self.state.check_intact(parent)
-                return rows
+                if roll_up.parent in self.state.aggregates:  # and so not written in this round
+                    self.state.check_intact(roll_up.parent)
+                return roll_up
         return None
 
     def _keep_within(self, fact: TableName, budget: int) -> None:

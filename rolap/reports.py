@@ -1,5 +1,6 @@
 """The small values that a warehouse's methods return. The command line prints them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -7,6 +8,16 @@ from typing import Literal
 from rolap.model import Model, model_to_toml
 
 Freshness = Literal["fresh", "pending", "stale"]
+
+
+class Levels(list[str]):
+    """An aggregate's keys, by name."""
+
+    ancestors: Collection[str] = ()  # those that come with a finer level of their hierarchy
+
+    @property
+    def finest(self) -> list[str]:
+        return [level for level in self if level not in self.ancestors]
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,7 @@ class Built:
     """An aggregate that was built, was there already, or would be built."""
 
     name: str
-    levels: list[str]
+    levels: Levels
     rows: int
     fact_rows: int
     action: Literal["built", "kept", "planned"] = "built"
@@ -38,7 +49,8 @@ class Built:
     def __str__(self) -> str:
         verb = {"built": "Built", "kept": "Already built:", "planned": "Would build"}[self.action]
         size = f"{'about ' * (self.action == 'planned')}{plural(self.rows, 'row')}"
-        line = f"{verb} {self.name} by {', '.join(self.levels) or 'nothing'}: {size} for {self.fact_rows:,} facts."
+        levels = ", ".join(self.levels.finest) or "nothing"
+        line = f"{verb} {self.name} by {levels}: {size} for {self.fact_rows:,} facts."
         return f"{line} {self.note}" if self.note else line
 
 
@@ -123,7 +135,7 @@ class CubeStatus:
 class AggregateStatus:
     name: str
     fact: str
-    levels: list[str]
+    levels: Levels
     partials: list[str]
     rows: int
     bytes: int

@@ -169,6 +169,16 @@ def test_facts_without_a_dimension_row_are_one_group(twin, kind, orphans):
     assert twin.db.verify().ok
 
 
+def test_null_keys_beside_the_least_key_of_a_type(twin):
+    query = "SELECT name, sum(x) FROM f LEFT JOIN d USING (k) GROUP BY name"
+    twin.run(
+        f"CREATE TABLE d AS SELECT ({-(2**63)})::BIGINT AS k, 'least' AS name;"
+        "CREATE TABLE f AS SELECT unnest([k, k, NULL]) AS k, 1 AS x FROM d;"
+        f"CREATE MATERIALIZED VIEW v AS {query}"
+    )
+    twin.check(query, source="v")
+
+
 def test_nothing_is_rolled_up_from_a_damaged_aggregate(shop):
     shop.db.sql('UPDATE _rolap.aggregate_1 SET "count(*)" = 7')
     count = "SELECT count(*) FROM sales"

@@ -40,6 +40,7 @@ def test_levels_bring_their_ancestors_and_every_join(shop):
     (built,) = shop.db.materialize("sales", by=["market.state", "time.month"]).aggregates
     assert built.name == "sales_by_state_month"
     assert built.levels == ["market.state", "time.month", "market.region", "time.year", "time.quarter"]
+    assert str(built).startswith("Built sales_by_state_month by market.state, time.month: ")
     shop.check(f"SELECT region, year, avg(sales_amt) FROM {STAR} GROUP BY CUBE (1, 2)", route="auto", source=built.name)
 
 

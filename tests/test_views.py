@@ -106,6 +106,14 @@ def test_keys_are_unique_only_as_the_join_compares_them(twin):
             twin.db.sql(f"CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM f JOIN {join}")
 
 
+def test_a_table_joined_twice_may_be_unique_for_only_one_join(twin):
+    twin.run("CREATE TABLE d AS SELECT unnest(['1', '01']) AS k; CREATE TABLE f AS SELECT '1' AS a, 1 AS b, 5 AS x")
+    with pytest.raises(rolap.MaterializeError, match="not unique"):
+        twin.db.sql(
+            "CREATE MATERIALIZED VIEW v AS SELECT sum(x) FROM f LEFT JOIN d ON a = d.k LEFT JOIN d AS e ON b = e.k"
+        )
+
+
 def test_odd_names_and_other_schemas(twin):
     twin.run("""
         CREATE SCHEMA "d w";

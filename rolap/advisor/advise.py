@@ -34,6 +34,8 @@ _MOST_UNIONS = 400
 _OVERHEAD_SHARE = 0.01
 _NEIGHBOUR_WEIGHT = 0.2
 _INSTANT_ROWS = 5_000  # reading fewer is no faster
+_QUICK_ROWS = 150_000  # a few milliseconds, which will do for a query that may never be asked
+_QUICK_SHARE = 0.05  # of the facts, where that is fewer
 _SCAFFOLD_SHARE, _MOST_SCAFFOLD_ROWS = 0.02, 10_000_000
 _FULL_CUBE_SHARE, _FULL_CUBE_ROWS = 2, 1_000_000
 
@@ -73,7 +75,8 @@ class Advisor:
         leaky = {join for join in self._star.joins if sample.groups([join.matched.term]) > 1} - _idle_joins(workload)
         keys = [_stored_keys(self._star.query(node, self._measures, without=leaky)) for node in nodes]
         rows = np.array(list(map(sample.groups, keys)), float)
-        costs = self._costs(nodes, rows, questions)
+        enough = [_INSTANT_ROWS if question in asked else _QUICK_ROWS for question in questions]
+        costs = np.maximum(self._costs(nodes, rows, questions), np.minimum(enough, _QUICK_SHARE * self._fact_rows))
         self._charge_for_sets(costs, keys, questions, sample)
 
         existing = [a for a in self._state.aggregates if a.fact == self._star.fact.source and not a.stale]
@@ -113,8 +116,10 @@ class Advisor:
         nodes = _distinct(map(self._lattice.with_ancestors, picks))
         limit = max(_FULL_CUBE_ROWS, _FULL_CUBE_SHARE * self._fact_rows) if budget is None else budget
         sample: Sample | Ceiling = Ceiling(self._state.session, self._star.fact)
-        if needs_sizes or budget is not None or sum(map(sample.groups, nodes)) > _SCAFFOLD_SHARE * self._fact_rows:
-            sample = self._sample(nodes)  # which reads all the facts, and is not worth that for a cube that is small
+        # A sample reads all the facts. It is needed only if the cube may be too large, or may take several scans.
+        small = _SCAFFOLD_SHARE * self._fact_rows if levels is None else limit
+        if needs_sizes or budget is not None or sum(map(sample.groups, nodes)) > small:
+            sample = self._sample(nodes)
         proposals = [Proposal(self._star.query(node, self._measures), sample.groups(node)) for node in nodes]
         total = sum(proposal.rows for proposal in proposals)
         if total > limit:
@@ -163,7 +168,7 @@ class Advisor:
         lacks = np.array([[not has for has in determines(node, terms)] for node in nodes], np.float32)
         shape = (len(nodes), len(terms))
         covers = lacks.reshape(shape) @ needs.reshape(len(questions), len(terms)).T == 0
-        return np.where(covers, np.maximum(rows, min(_INSTANT_ROWS, self._fact_rows / 20))[:, None], np.inf)
+        return np.where(covers, rows[:, None], np.inf)
 
     def _charge_for_sets(
         self, costs: Floats, keys: Sequence[Node], questions: Sequence[_Question], sample: Sample

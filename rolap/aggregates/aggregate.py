@@ -71,6 +71,11 @@ def read_aggregates(session: Session) -> list[Aggregate]:
 
 
 def write_aggregate(session: Session, aggregate: Aggregate) -> None:
+    _forget(session, aggregate)
+    add_aggregate(session, aggregate)
+
+
+def add_aggregate(session: Session, aggregate: Aggregate) -> None:
     description = {
         "sql": aggregate.definition.sql,
         "view": aggregate.definition.view,
@@ -82,15 +87,17 @@ def write_aggregate(session: Session, aggregate: Aggregate) -> None:
         "stale": aggregate.stale,
         "design": _describe(aggregate.design),
     }
-    table = session.catalog.own("aggregates")
-    session.rows(f"DELETE FROM {table} WHERE number = {aggregate.number}")
     values = [aggregate.number, aggregate.name, aggregate.refreshed_at, json.dumps(description)]
-    session.rows(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", values)
+    session.rows(f"INSERT INTO {session.catalog.own('aggregates')} VALUES (?, ?, ?, ?)", values)
 
 
 def erase_aggregate(session: Session, aggregate: Aggregate) -> None:
     for table in (aggregate.table, *aggregate.dictionaries.values()):
         session.rows(f"DROP TABLE IF EXISTS {session.catalog.sql(table)}")
+    _forget(session, aggregate)
+
+
+def _forget(session: Session, aggregate: Aggregate) -> None:
     session.rows(f"DELETE FROM {session.catalog.own('aggregates')} WHERE number = {aggregate.number}")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from rolap.aggregates.aggregate import Aggregate, Contents
 from rolap.aggregates.definition import Definition
@@ -27,17 +28,26 @@ BITS_PER_ENTRY = 128
 
 _STAGE = "rolap_stage"
 _ROW_GROUP = 122_880  # the rows that DuckDB skips or scans together
+_FEW_ROWS = 5_000  # which gain nothing from being sorted or narrowed
 _SORT_KEYS = 3  # later ones hardly help to skip, and make the sort slow
 _BITMAP_BYTES_PER_FACT = 8  # twice what the lists of codes could take
 _BITMAP_HEADROOM = 1.25  # for values that come later
 _NARROW_SUM = 10**15  # far enough below 64 bits for refreshes to add to it
 
 
-def build(session: Session, number: int, definition: Definition, design: Design, rolled_up: str | None) -> Aggregate:
-    """Create the aggregate's tables: from the SELECT that `roll_ups` gave, or else from the facts."""
+class RollUp(NamedTuple):
+    parent: Aggregate
+    sql: str  # a SELECT of a design's rows from the parent's
+
+
+def build(session: Session, number: int, definition: Definition, design: Design, roll_up: RollUp | None) -> Aggregate:
+    """Create the aggregate's tables: by a roll-up, or else from the facts."""
     aggregate = Aggregate(number, definition, design, meaning_of(design.terms, Binder(session.catalog)), bits={})
-    if rolled_up:
-        return store(session, aggregate, rolled_up)
+    if roll_up and roll_up.parent.contents.rows <= _FEW_ROWS:
+        session.rows(f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS {roll_up.sql}")
+        return with_contents(session, aggregate, unsorted=0)
+    if roll_up:
+        return store(session, aggregate, roll_up.sql)
     if session.spark and session.catalog.files(aggregate.fact):
         return store(session, session.spark.scan(session, aggregate, _STAGE), None)
     if aggregate.dictionaries:
@@ -46,14 +56,14 @@ def build(session: Session, number: int, definition: Definition, design: Design,
     return store(session, aggregate, None)
 
 
-def roll_ups(design: Design, parents: Mapping[Aggregate, str], binder: Binder) -> Iterator[tuple[Aggregate, str]]:
-    """The parents that can give a design's rows, smallest first, with the SELECT. Each comes with SQL for its rows."""
+def roll_ups(design: Design, parents: Mapping[Aggregate, str], binder: Binder) -> Iterator[RollUp]:
+    """The parents that can give a design's rows, smallest first. Each parent comes with SQL for its own."""
     if any(partial.needs_dictionary for partial in design.partials):
         return  # it has codes of its own
     for parent in sorted(parents, key=lambda parent: parent.contents.rows):
         if parent.design.fact == design.fact:
             with suppress(Refusal):
-                yield parent, _roll_up(design, parent.design, parents[parent], binder)
+                yield RollUp(parent, _roll_up(design, parent.design, parents[parent], binder))
 
 
 def _roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -> str:

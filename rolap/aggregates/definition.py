@@ -36,7 +36,7 @@ class Designer:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._duplicates: dict[Table, str | None] = {}
+        self._duplicates: dict[object, str | None] = {}
 
     def design(self, definition: Definition) -> Design:
         """Raises Refusal for what can't be materialized."""
@@ -65,9 +65,11 @@ class Designer:
 
     def check_unique(self, join: Table) -> None:
         """With two rows for a key, the join would count facts twice for every query that does not make it."""
-        if join not in self._duplicates:
-            self._duplicates[join] = _duplicate_key(self._session, join)
-        if (example := self._duplicates[join]) is not None:
+        # A table may be joined in many roles. Only the foreign key's type and collation matter.
+        comparison = join.source, tuple((theirs._replace(name=""), ours) for theirs, ours in join.on)
+        if comparison not in self._duplicates:
+            self._duplicates[comparison] = _duplicate_key(self._session, join)
+        if (example := self._duplicates[comparison]) is not None:
             key = ", ".join(ours.name for _, ours in join.on)
             raise Refusal(
                 f"the join key ({key}) of {table_name(join)} is not unique: {example} is there more than once; "

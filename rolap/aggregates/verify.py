@@ -35,8 +35,8 @@ def count_wrong_groups(aggregate: Aggregate, state: State, verified: Iterable[Ag
         return int(state.session.value(f"SELECT count(*) FROM {pairs} WHERE ({agree}) IS NOT TRUE"))
 
     parents = {parent: held.sql for parent in verified if not (held := state.rows(parent)).lost}
-    rolled_up = next((sql for _, sql in roll_ups(wider, parents, Binder(catalog))), None)
-    if rolled_up and not differences(rolled_up):
+    rolled_up = next(roll_ups(wider, parents, Binder(catalog)), None)
+    if rolled_up and not differences(rolled_up.sql):
         return 0
     return differences(_from_the_facts(aggregate, wider, state))
 
