@@ -152,11 +152,22 @@ def test_old_rows_that_were_deleted_stay_out(db: rolap.Warehouse, save: Save) ->
     assert db.load("sales", "*day.csv").skipped == ["monday.csv", "tuesday.csv"]
 
 
-def test_rows_that_may_have_been_updated_are_not_loaded_again(db: rolap.Warehouse) -> None:
+@pytest.mark.parametrize(
+    "change", ["INSERT INTO sales VALUES (9, 1, '2026-02-01', 1)", "DELETE FROM sales WHERE id = 1"]
+)
+def test_rows_that_may_have_been_updated_are_not_loaded_again(db: rolap.Warehouse, save: Save, change: str) -> None:
     db.sql("UPDATE sales SET amount = 0")
-    db.sql("INSERT INTO sales VALUES (9, 1, '2026-02-01', 1)")
+    db.sql(change)
     with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
         db.load("sales", "monday.csv")
+    nightly = db.load("sales", ["monday.csv", save("tuesday.csv", TUESDAY)])
+    assert (nightly.skipped, nightly.sources) == (["monday.csv"], ["tuesday.csv"])
+    assert "none of its rows" in nightly.notes[0]
+
+
+def test_a_file_that_no_longer_fits_a_columns_type_is_skipped(db: rolap.Warehouse) -> None:
+    db.sql("ALTER TABLE sales ALTER day TYPE INTEGER USING year(day)")
+    assert db.load("sales", "monday.csv").skipped
 
 
 def test_no_history_yet() -> None:

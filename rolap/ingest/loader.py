@@ -134,7 +134,7 @@ class Loader:
             opened.append((source.feed, self._identify(source)))
         is_append = options.action == "append" and self._has_rows and not options.force
         earlier = history.earlier_loads(self._session, self._target.name) if is_append else []
-        reasons = repeats.reasons_to_skip(opened, earlier, partial(self._has_left, earlier))
+        reasons = repeats.reasons_to_skip(opened, earlier, partial(self._fate, earlier))
         for at, (feed, identity) in enumerate(opened):
             twin = next((other for other in self._identities if identity.has_rows_of(other)), None)
             if twin and not options.force and options.mode != "upsert":  # it may undo the files in between
@@ -147,16 +147,13 @@ class Loader:
                 self._identities.append(identity)
         return feeds
 
-    def _has_left(self, earlier: Sequence[Load], feed: Feed, load: Load) -> bool:
+    def _fate(self, earlier: Sequence[Load], feed: Feed) -> repeats.Fate:
         """A source that no longer fits its table can't be looked for there, so the history decides."""
-        feed = replace(feed.recheck() if feed.recheck and self._is_shared else feed, read_typed=None)
-        try:
-            plan, _ = self._plan([replace(feed, mentions_totals=False)], _SAMPLE_ROWS)
-        except (LoadError, *_BAD_DATA):
-            return False
-        with suppress(*_BAD_DATA):
-            return repeats.rows_have_left(self._session, self._target, plan.batches[0], self._options, load, earlier)
-        return False
+        feed = feed.recheck() if feed.recheck and self._is_shared else feed
+        with suppress(LoadError, *_BAD_DATA):
+            plan, _ = self._plan([replace(feed, read_typed=None, mentions_totals=False)], _SAMPLE_ROWS)
+            return repeats.find_rows(self._session, self._target, plan.batches[0], self._options, earlier)
+        return "kept"
 
     def _identify(self, source: Source) -> Identity:
         expressions = json.dumps(dict(self._options.set), sort_keys=True)

@@ -5,6 +5,7 @@ a table from an earlier one of its name. So the rows themselves are looked for.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from rolap.errors import LoadError
 from rolap.ingest.batch import Batch
@@ -16,11 +17,13 @@ from rolap.ingest.target import Target
 from rolap.quoting import quote
 from rolap.store.session import Session
 
+Fate = Literal["kept", "gone", "updated or gone"]
+
 _TOP_ROWS = 100
 
 
 def reasons_to_skip(
-    sources: Sequence[tuple[Feed, Identity]], earlier: Sequence[Load], has_left: Callable[[Feed, Load], bool]
+    sources: Sequence[tuple[Feed, Identity]], earlier: Sequence[Load], fate_of: Callable[[Feed], Fate]
 ) -> dict[int, str]:
     """By the source's position. Old rows may be deleted on purpose, so a load that stays vouches for those before."""
     loads = {at: last_load_of(feed.name, identity, earlier) for at, (feed, identity) in enumerate(sources)}
@@ -28,35 +31,38 @@ def reasons_to_skip(
     reasons: dict[int, str] = {}
     for position, at in newest_first:
         (feed, identity), load = sources[at], earlier[position]
-        is_corrected = any(later.mode != "append" for later in earlier[position + 1 :])
-        if reasons or is_corrected or not has_left(feed, load):
-            alias = "" if load.identity.source == identity.source else f" from {load.identity.source}"
-            reasons[at] = f"Skipped {feed.name}: it was loaded{alias} on {load.when}. --force appends it again."
+        fate = "kept" if reasons or any(later.mode != "append" for later in earlier[position + 1 :]) else fate_of(feed)
+        alias = "" if load.identity.source == identity.source else f" from {load.identity.source}"
+        loaded = f"was loaded{alias} on {load.when}"
+        if fate == "kept":
+            reasons[at] = f"Skipped {feed.name}: it {loaded}. --force appends it again."
+        elif fate == "updated or gone":
+            doubt = (
+                f"{loaded}, but the table has none of its rows now. If they were updated, leave the file out. "
+                "If they were deleted, or the table was replaced, load it with --force."
+            )
+            if len(sources) == 1:  # among others, it would hold up every night's new files
+                raise LoadError(f"{feed.name} {doubt}")
+            reasons[at] = f"Skipped {feed.name}: it {doubt}"
     return reasons
 
 
-def rows_have_left(
-    session: Session, target: Target, batch: Batch, options: Options, load: Load, earlier: Sequence[Load]
-) -> bool:
-    """Whether a table has none of a batch's rows, not even updated. Raises if that can't be told."""
+def find_rows(session: Session, target: Target, batch: Batch, options: Options, earlier: Sequence[Load]) -> Fate:
+    """What became of a batch's rows. To load them twice is the worse mistake, so "gone" takes the lack of any trace."""
     computed = {name_key(name) for name in options.set}  # such as now()
     names = [quote(name) for name in batch.columns if name_key(name) not in computed]
     if not names:
-        return False
-    rows = f"SELECT {', '.join(names)} FROM {batch.good_rows(skip_bad=True)}"
+        return "kept"
+    rows = f"SELECT {', '.join(names)} FROM {batch.rows}"
     top = f"{rows} LIMIT {_TOP_ROWS}"
     same = " AND ".join(f"stored.{name} IS NOT DISTINCT FROM incoming.{name}" for name in names)
     for some in top, rows:
         if session.rows(f"SELECT 1 FROM {target.sql} AS stored SEMI JOIN ({some}) AS incoming ON {same} LIMIT 1"):
-            return False
+            return "kept"
     # An UPDATE keeps the number of rows, and the values of the other columns.
-    size = session.value(f"SELECT count(*) FROM {target.sql}")
-    keeps_size = size == sum(other.rows for other in earlier)
-    kept = ", ".join(f"bool_and({name} IN (SELECT {name} FROM {target.sql}))" for name in names)
-    keeps_column = size >= load.rows and any(session.rows(f"SELECT {kept} FROM ({top})")[0])
-    if keeps_size != keeps_column:
-        raise LoadError(
-            f"{batch.feed.name} was loaded on {load.when}, but {target.name} has none of its rows now. If they were "
-            "updated, leave the file out. If they were deleted, or the table was replaced, give --force."
-        )
-    return not keeps_size
+    keeps_size = session.value(f"SELECT count(*) FROM {target.sql}") == sum(load.rows for load in earlier)
+    keeps_values = any(
+        session.rows(f"SELECT 1 FROM {target.sql} AS stored SEMI JOIN ({top}) AS incoming USING ({name}) LIMIT 1")
+        for name in names
+    )
+    return "updated or gone" if keeps_size != keeps_values else "kept" if keeps_size else "gone"
