@@ -195,6 +195,8 @@ def test_a_mistyped_ignore_does_not_let_the_column_in(db: Warehouse) -> None:
         ("Reno,2026,10.5\nColgate Total,2026,4\nWest Total,2026,14.5\nOslo,2026,1\n", [4]),
         ("a,1,10\nb,1,20\nX total,1,30\nc,1,11\nd,1,12\nY total,1,23\nXY total,1,53\n", [4, 7, 8]),
         ("Crest,2026,1\nElmex,2026,2\nColgate Total,2026,3\n", []),
+        ("Colgate,2026,1\nMilk,2026,4\nColgate Total,2026,5\n", []),
+        ("Colgate,1,3.5\nColgate,1,3.5\nColgate Total,2,4.25\n", []),
         ("Colgate,2026,39.9\nColgate Total,2026,39.9\n", []),
         ("a,1,10\nb,1,20\nColgate Total,1,30\nColgate Total,1,31\n", []),
     ],
@@ -203,6 +205,10 @@ def test_a_full_row_is_a_total_if_it_adds_up(db: Warehouse, rows: str, lines: li
     loaded = db.load("t", io.StringIO("name,year,amount\n" + rows), rejects="bad")
     assert loaded.rejected == len(lines)
     assert not lines or [line for (line,) in db.sql("SELECT line FROM bad ORDER BY 1")] == lines
+
+
+def test_ids_that_add_up_make_no_total(db: Warehouse) -> None:
+    assert db.load("t", io.StringIO("id,title,stars\n10,Alien,5\n20,Heat,4\n30,Total Recall,3\n")).rows == 3
 
 
 def test_a_total_may_have_its_label_in_any_column(db: Warehouse, tmp_path: Path) -> None:
@@ -222,7 +228,14 @@ def test_a_title_as_wide_as_a_table_of_words_is_no_header(db: Warehouse, top: st
 
 
 @pytest.mark.parametrize(
-    "top", ["who,where\n\nCy,Bern", "who,where\nCy,Kansas City", "name,city\nCorner Store,Sun City"]
+    "top",
+    [
+        "who,where\n\nCy,Bern",
+        "from,to\nKansas City,Mexico City",
+        "name,city\nCorner Store,Sun City",
+        "Name of company,Location\nAcme Group,Paris",
+        "en,de\nname,Name",
+    ],
 )
 def test_a_first_row_of_words_is_data(db: Warehouse, top: str) -> None:
     assert db.load("t", io.StringIO(f"{top}\nAnn,Oslo\nBob,Rome\n")).rows == 3

@@ -224,9 +224,11 @@ def _with_sums_checked(
     """Some totals are told only by adding up the other rows."""
     if not (match.feed.mentions_totals and (reason := _against_totals(options))):
         return batch
-    amounts = {quote(name): field.sql for name, field in match.fields.items() if name in numbers}
-    texts = [f"{cell.sql}::VARCHAR" for cell in match.feed.fields if cell.sql not in amounts.values()]
-    if amounts and texts and (lines := find_sums(batch.rows, texts, list(amounts), connection)):
+    fields = {name: field for name, field in match.fields.items() if name in numbers}
+    amounts = [quote(name) for name, field in fields.items() if not guessing.is_key(field)]  # ids 10 and 20, then 30
+    numeric = {field.sql for field in fields.values()}
+    texts = [f"{cell.sql}::VARCHAR" for cell in match.feed.fields if cell.sql not in numeric]
+    if amounts and texts and (lines := find_sums(batch.rows, texts, amounts, connection)):
         return replace(batch, checks=(Check(f"{LINE} IN (SELECT unnest({lines}))", reason), *batch.checks))
     return batch
 

@@ -29,7 +29,7 @@ def family(field: Field, tallies: Sequence[Tally]) -> Family:
         return "text"
     if forms == {"boolean"}:
         return "boolean"
-    if _is_code(field) or (_is_key(field) and not all(map(_is_whole, tallies))):
+    if _is_code(field) or (is_key(field) and not all(map(_is_whole, tallies))):
         return "text"
     return "number" if 2 * sum(tally.rows for tally in tallies if tally.form in NUMBERS) > rows else "text"
 
@@ -37,7 +37,7 @@ def family(field: Field, tallies: Sequence[Tally]) -> Family:
 def words_to_turn(field: Field, tallies: Sequence[Tally]) -> int:
     """How many more values without a digit would make text of a column of numbers or dates."""
     most = max(sum(tally.rows for tally in tallies if tally.form in forms) for forms in (NUMBERS, DATES))
-    return 1 if _is_key(field) else 2 * most - sum(tally.rows for tally in tallies)
+    return 1 if is_key(field) else 2 * most - sum(tally.rows for tally in tallies)
 
 
 def number_type(field: Field, seen: Sequence[tuple[Tally, Spelling]]) -> str:
@@ -46,7 +46,7 @@ def number_type(field: Field, seen: Sequence[tuple[Tally, Spelling]]) -> str:
     scale, digits = max(places for _, places in numbers), max(tally.digits for tally, _ in numbers)
     if any(tally.form == "exponent" for tally, _ in numbers) or (scale > _MOST_PLACES and digits <= _DOUBLE_DIGITS):
         return "DOUBLE"
-    if not scale or _is_key(field):
+    if not scale or is_key(field):
         return "BIGINT"
     scale = max(scale, 2)
     return f"DECIMAL({18 if digits + scale <= 18 else 38},{scale})" if scale <= 20 else "DOUBLE"
@@ -63,7 +63,7 @@ def doubt(field: Field, kind: str, tallies: Sequence[Tally]) -> tuple[Tally, str
     """A value that suggests that the type is not what the user expects, and the rest of a sentence about it."""
     forms = {tally.form: tally for tally in tallies}
     if kind == "VARCHAR" and field.origin is not Origin.STRING and (text := forms.get("text")):
-        is_code = "code" in forms or _is_code(field) or _is_key(field)
+        is_code = "code" in forms or _is_code(field) or is_key(field)
         if not is_code and (forms.keys() & (NUMBERS | DATES) or _WITH_UNIT.fullmatch(text.example)):
             return text, "is no number or date, so the column is text. --set can convert it."
     if kind == "VARCHAR" and field.origin is Origin.STRING and "point" in forms and forms.keys() <= NUMBERS:
@@ -78,7 +78,7 @@ def serial_advice(name: str) -> str:
     return f"""If it counts a spreadsheet's days, give --set "{name}=DATE '1899-12-30' + {name}::INT"."""
 
 
-def _is_key(field: Field) -> bool:
+def is_key(field: Field) -> bool:
     return not _KEY_WORDS.isdisjoint(words(field.name)[-1:])
 
 

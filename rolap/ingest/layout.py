@@ -18,40 +18,10 @@ VALUE = re.compile(r"[-+($€£]*\d[\d\s.,:/T-]*[%)€]?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _LIKE_A_TITLE = re.compile(r":|\d{4}|\w \w+ \w|\b(report|list|export(ed)?|printed|generated|as of)\b", re.IGNORECASE)
 _COLUMN_WORDS = frozenset(
-    [
-        "id",
-        "key",
-        "code",
-        "name",
-        "title",
-        "description",
-        "type",
-        "kind",
-        "status",
-        "category",
-        "group",
-        "class",
-        "brand",
-        "department",
-        "role",
-        "address",
-        "street",
-        "city",
-        "town",
-        "state",
-        "province",
-        "region",
-        "country",
-        "email",
-        "phone",
-        "product",
-        "item",
-        "customer",
-        "store",
-        "shop",
-        "supplier",
-        "manager",
-    ]
+    words(
+        "id key code name title description type kind status category group class brand department role address street"
+        " city town state province region country email phone product item customer store shop supplier manager"
+    )
 )
 
 
@@ -151,17 +121,19 @@ def _is_title_over(first: Row, second: Row, rest: Sequence[Row]) -> bool:
     cells = {cell for row in rest for cell in row.filled}
     if _has_values(second) or len(second.filled) < len(first.filled) or cells.intersection(second.filled):
         return False
-    above, below = (sum(map(_names_a_column, row.filled)) for row in (first, second))
+    below, most = _usual_names(second), max(map(_usual_names, rest))
+    above = sum(not _COLUMN_WORDS.isdisjoint(words(cell)[-1:]) for cell in first.filled)
     is_set_apart = second.line - first.line > rest[0].line - second.line
     is_titled = any(map(_LIKE_A_TITLE.search, first.filled)) and not any(map(_LIKE_A_TITLE.search, second.filled))
-    # "Corner Store" is no evidence among other stores.
-    stands_out = below > max(sum(map(_names_a_column, row.filled)) for row in rest)
-    signs = is_set_apart + is_titled + (stands_out and below > above) * (1 + (2 * below > len(second.filled)))
-    return signs >= 2 and below >= above
+    is_like_a_header = below > max(above, most)
+    is_a_header = is_like_a_header and 2 * below > len(second.filled) and len(set(map(name_key, second.filled))) > 1
+    return is_a_header or (is_set_apart + is_titled + is_like_a_header >= 2 and below >= above)
 
 
-def _names_a_column(cell: str) -> bool:
-    return not _COLUMN_WORDS.isdisjoint(words(cell)[-1:])
+def _usual_names(row: Row) -> int:
+    """How many cells are named as columns are: "City" and "home_city", but not "Kansas City"."""
+    telling = (words(cell) if " " in cell else words(cell)[-1:] for cell in row.filled)
+    return sum(bool(found) and _COLUMN_WORDS.issuperset(found) for found in telling)
 
 
 def _check_one_table(header: Row, rows: Sequence[Row], source: str, unit: str) -> None:

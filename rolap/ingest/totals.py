@@ -142,8 +142,10 @@ def _adding_up(labelled: Sequence[tuple[int, str, _Sums, _Sums]], named: Mapping
     for line, label, own, running in labelled:
         above = _less(_less(running, own), in_totals)
         spans = [_less(above, start) for start in (starts[0], *starts[-_MOST_SUBTOTALS:])]
-        least = 0 if named[label] else _BY_CHANCE
-        if sizes := [span[0] for span in (*spans, named[label]) if span and _is_sum(own, span, least)]:
+        sizes = [span[0] for span in spans if _is_sum(own, span)]
+        if (group := named[label]) and (_is_sum(own, group) or _is_small_sum(own, group)):
+            sizes.append(group[0])
+        if sizes:
             found[line] = label, max(sizes)
             in_totals = _less(running, above)
             starts.append(above)
@@ -153,11 +155,18 @@ def _adding_up(labelled: Sequence[tuple[int, str, _Sums, _Sums]], named: Mapping
     return list(kept) if max(kept.values(), default=0) > 1 else []
 
 
-def _is_sum(own: _Sums, span: _Sums, least: int) -> bool:
+def _is_sum(own: _Sums, span: _Sums) -> bool:
     """Years and averages don't add up, so one column will do. But any row may share a number with one other row."""
     if span[0] == 1:
         return list(own) == list(span)
-    return any(mine == theirs and abs(mine) > least for mine, theirs in zip(own[1:], span[1:], strict=True))
+    return any(mine == theirs and abs(mine) > _BY_CHANCE for mine, theirs in zip(own[1:], span[1:], strict=True))
+
+
+def _is_small_sum(own: _Sums, group: _Sums) -> bool:
+    """It counts if no other column speaks against it: each has the sum too, or the mean, as a year has."""
+    pairs = list(zip(own[1:], group[1:], strict=True))
+    adds_up = any(mine == theirs != 0 for mine, theirs in pairs)
+    return adds_up and all(theirs in (mine, mine * group[0]) for mine, theirs in pairs)
 
 
 def _less(sums: _Sums, others: _Sums) -> _Sums:
