@@ -8,11 +8,11 @@ from itertools import islice
 
 import numpy as np
 
-from rolap.mining.bitmaps import ByClass
 from rolap.mining.dense import Dense
 from rolap.mining.levels import Levels
+from rolap.mining.odds import probabilities
 from rolap.mining.patterns.candidates import stratified
-from rolap.mining.patterns.linear import class_shares, inputs, matched
+from rolap.mining.patterns.linear import inputs, matched
 from rolap.mining.patterns.logistic import regression
 from rolap.mining.patterns.pattern import Pattern, matches, to_state
 from rolap.mining.patterns.selection import best_patterns
@@ -71,16 +71,17 @@ def train(examples: Examples, wanted: Wanted, progress: Progress) -> tuple[dict[
         of_seen, of_unseen = matrix(seen, patterns), matrix(unseen, patterns)
 
         def loss(scale: float) -> float:
-            shares = class_shares(of_unseen, fitted(of_seen, seen, scale, 0.2))
+            shares = probabilities(of_unseen @ fitted(of_seen, seen, scale, 0.2))
             return -float(weights_of(unseen) @ np.log(shares[np.arange(len(unseen)), labels[unseen]] + 1e-9))
 
         scale = min(_SCALES, key=loss)
 
     rows, patterns = stratified(labels, most_rows), mined(np.arange(len(labels)), 0.5)
+    counts = [np.bincount(labels.compress(matches(one, levels, codes)), minlength=len(sizes)) for one in patterns]
     state = {
         "weights": fitted(matrix(rows, patterns), rows, scale, 0.7),
         "classes": np.array(list(patterns.values()), np.int64),
-        "counts": _class_counts(list(patterns), levels, codes, ByClass.of(labels, len(sizes))),
+        "counts": np.array(counts, np.int64).reshape(-1, len(sizes)),
         "class_sizes": sizes,
     }
     return state | levels.state | dense.state | to_state(list(patterns)), len(rows)
@@ -98,11 +99,3 @@ def _patterns(
         best = best_patterns(levels, codes, labels == label, weights, wanted.min_support, wanted.max_size)
         patterns |= dict.fromkeys(islice((pattern for pattern in best if pattern not in patterns), share), label)
     return patterns
-
-
-def _class_counts(patterns: list[Pattern], levels: Levels, codes: np.ndarray, layout: ByClass) -> np.ndarray:
-    codes, counts = codes.take(layout.rows, axis=1), np.empty((len(patterns), len(layout.starts) - 1), np.int64)
-    for own, pattern in zip(counts, patterns, strict=True):
-        by_word = np.bitwise_count(layout.bitmaps(matches(pattern, levels, codes)))
-        np.add.reduceat(by_word, layout.starts[:-1], dtype=np.int64, out=own)
-    return counts

@@ -20,7 +20,7 @@ def predictor(model: Model) -> Predictor:
 
     def predict(columns: Encoded) -> Guess:
         is_match = matched(patterns, levels, levels.encode(columns))
-        shares = class_shares(inputs(dense, columns, is_match), fitted)
+        shares = probabilities(inputs(dense, columns, is_match) @ fitted)
         agrees = (is_match & (classes == shares.argmax(axis=1)[:, None]))[:, strongest]
         return Guess(shares, reasons.take(np.column_stack([agrees, np.ones(len(agrees), bool)]).argmax(axis=1)))
 
@@ -41,10 +41,6 @@ def weights(model: Model) -> pa.Table:
 def inputs(dense: Dense, columns: Encoded, is_match: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """By row: the single features, the patterns, and 1 for the bias."""
     return np.concatenate([dense.matrix(columns).T, is_match.T, np.ones((1, len(is_match)))], dtype=dtype).T
-
-
-def class_shares(matrix: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-    return probabilities(matrix @ fitted)
 
 
 def matched(patterns: list[Pattern], levels: Levels, codes: np.ndarray) -> np.ndarray:
