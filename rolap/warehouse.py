@@ -171,7 +171,7 @@ class Warehouse(Cursor):
         rows such as the default "10%". `full` builds every cuboid, of the levels in `by` or of the whole cube.
         `spark` is a master's or Spark Connect's address, or a session, to scan facts that are in Parquet.
         """
-        from rolap.modelling import Order, materialize
+        from rolap.choosing import Order, materialize
 
         order = Order(cube, _listed(by), _listed(measures), name, workload, budget, full, dry_run)
         working = self._working(*order.measures or (), reads_queries=workload is not None)

@@ -16,7 +16,7 @@ LAYERS = """
     index
     maintenance rewriter
     advisor planner materializing indexing
-    modelling inspection explore
+    choosing modelling inspection explore
     result
     readers
     executor
