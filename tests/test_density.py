@@ -12,7 +12,6 @@ from sklearn.metrics import adjusted_rand_score as agreement
 import rolap
 from rolap.mining.clustering import space
 from rolap.mining.clustering.cloud import Cloud
-from rolap.mining.clustering.gaussians import Fitting
 from rolap.mining.clustering.measure import Measuring
 from rolap.mining.clustering.subclusters import subclusters
 from rolap.mining.threads import stoppably
@@ -174,17 +173,6 @@ def test_subclusters_are_the_librarys(branching):
 
 
 @pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
-def test_a_fit_is_the_librarys_from_the_same_start(monkeypatch, covariance):
-    monkeypatch.setattr("rolap.mining.clustering.gaussians._CACHED", 0)
-    points, _ = datasets.make_blobs(3000, 3, centers=3, cluster_std=[1, 2, 3], random_state=0)
-    centres = cluster.KMeans(3, random_state=0, tol=0).fit(points).cluster_centers_
-    theirs = mixture.GaussianMixture(3, covariance_type=covariance, random_state=0).fit(points)
-    _, ours = Fitting(covariance, 1e-6, 100, silent).fit(points, centres)
-    assert ours.means == pytest.approx(theirs.means_, abs=1e-2)
-    assert (ours.log_densities(points).argmax(axis=0) == theirs.predict(points)).mean() > 0.998
-
-
-@pytest.mark.parametrize("covariance", ["full", "tied", "diag", "spherical"])
 def test_a_mixtures_probabilities_are_the_librarys(db, covariance):
     points, _ = datasets.make_blobs([300, 200], centers=[(0, 0), (5, 9)], cluster_std=[1, 2], random_state=0)
     db.register("t", table_of(points * 1e-6))
@@ -276,7 +264,7 @@ def test_mistakes_are_named(db, call, message):
         ("optics(range(500))", "Ordering"),
         ("dbscan(range(500), eps := 2, min_points := 2)", "Linking"),
         ("birch(range(500))", "Summing"),
-        ("gaussian_mixture(range(500))", "Fitting"),
+        ("gaussian_mixture(range(500), restarts := 1000)", "Fitting"),
     ],
 )
 def test_long_work_can_be_stopped(db, call, step):

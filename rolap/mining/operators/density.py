@@ -175,8 +175,8 @@ def gaussian_mixture(
     if not len(cloud := averaged_cloud(data, measuring, "gaussian_mixture")):
         return cloud.unclustered()
     cloud.check_k(k or 1)
-    space = Space.of(cloud, seed, progress)
-    return mixtures.gaussian_mixture(space, k, covariance, restarts, max_iterations, seed, progress)
+    options = {"n_init": restarts, "max_iter": max_iterations, "random_state": seed}
+    return mixtures.gaussian_mixture(Space.of(cloud, seed, progress), k, covariance, progress, **options)
 
 
 def averaged_cloud(data: pa.Table, measuring: Measuring, method: str) -> Cloud:
