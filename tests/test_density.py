@@ -131,7 +131,7 @@ def test_library_clusterers_give_the_librarys_clusters(db, blobs):
 
 
 @pytest.mark.parametrize(
-    ("features", "p", "eps"), [(1, 2, 0.004), (2, 1, 0.09), (3, 3, 0.2), (9, 2, 1.35), (3, 9, 0.18)]
+    ("features", "p", "eps"), [(1, 2, 0.004), (2, 1, 0.09), (3, 3, 0.2), (9, 2, 1.35), (20, 2, 3.1), (3, 9, 0.18)]
 )
 def test_dbscan_settles_borders_as_the_library_does(db, features, p, eps):
     points = np.unique(np.random.default_rng(features).normal(size=(2000, features)), axis=0)
@@ -147,11 +147,8 @@ def test_dbscan_on_many_features_far_from_zero(db):
     points, truth = datasets.make_blobs(300, 20, centers=3, random_state=0)
     db.register("t", table_of(points + 1e9))
     assert agreement(truth, labels(db, "dbscan(t)")) > 0.99
-    assert set(column(db, "SELECT prediction FROM predict(cluster_model(t, algorithm := dbscan, eps := 9), t)")) == {
-        0,
-        1,
-        2,
-    }
+    model = "cluster_model(t, algorithm := dbscan, eps := 9)"
+    assert agreement(truth, column(db, f"SELECT prediction FROM predict({model}, t)")) == 1
 
 
 def test_optics_walks_as_the_library_does(db):

@@ -7,7 +7,6 @@ from scipy.spatial import KDTree
 
 from rolap.ptree.bits import inlined, kernel, reads
 
-BLOCK = 32
 CORNERS = reads("float64", 2)
 
 
@@ -19,10 +18,10 @@ class Boxes(NamedTuple):
     highs: np.ndarray
 
     @staticmethod
-    def around(points: np.ndarray) -> "Boxes":
+    def around(points: np.ndarray, block: int) -> "Boxes":
         """With no axes, every block is within reach."""
-        order = KDTree(points, BLOCK // 2, compact_nodes=False).indices if points.size else np.arange(len(points))
-        points, starts = points[order], np.arange(0, len(points), BLOCK)
+        order = KDTree(points, block // 2, compact_nodes=False).indices if points.size else np.arange(len(points))
+        points, starts = points[order], np.arange(0, len(points), block)
         level = 1 << (len(starts) - 1).bit_length()
         lows, highs = (np.full((2 * level, points.shape[1]), nowhere) for nowhere in (np.inf, -np.inf))
         for corners, extreme in ((lows, np.minimum), (highs, np.maximum)):
@@ -40,14 +39,14 @@ def _after(box: int) -> int:
     return box + (box > 0)
 
 
-@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", allocates=False)
-def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, start: int) -> int:
+@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", "int64", allocates=False)
+def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, block: int, start: int) -> int:
     """The start of the next block within a straight `reach` of a point, after the one at `start`.
 
     -1 stands for both before the first and past the last. The points are transposed.
     """
     blocks = len(lows) // 2
-    box = 1 if start < 0 else _after(blocks + start // BLOCK)
+    box = 1 if start < 0 else _after(blocks + start // block)
     while box:
         outside = 0.0
         for axis in range(lows.shape[1]):
@@ -58,4 +57,4 @@ def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, start
             box *= 2
         else:
             break
-    return (box - blocks) * BLOCK if box else -1
+    return (box - blocks) * block if box else -1

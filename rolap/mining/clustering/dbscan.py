@@ -1,4 +1,4 @@
-"""Ester and others' DBSCAN. The clusters are scikit-learn's, and on many axes so is the work."""
+"""Ester and others' DBSCAN. The clusters are scikit-learn's, without its lists of neighbours."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,11 +13,11 @@ from rolap.mining.clustering.cloud import NOISE, Anchors, Cloud, Clustered
 from rolap.mining.clustering.distances import rule_and_axes, transposed
 from rolap.mining.clustering.distinct import Distinct
 from rolap.mining.clustering.hierarchy import tops_of
-from rolap.mining.clustering.radii import near_zero, suits_products, usual_eps, usual_min_points
-from rolap.mining.threads import in_pieces, spans, stoppably
+from rolap.mining.clustering.radii import usual_eps, usual_min_points
+from rolap.mining.threads import in_pieces, spans
 from rolap.progress import Progress
 
-MOST_PAIRS, MOST_HELD = 10_000_000_000, 200_000_000  # the library holds them all at once
+MOST_PAIRS = 10_000_000_000
 MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 2_000_000, 5
 
 _NARROW_PIECE = 4096  # points in one call of a kernel
@@ -36,29 +36,18 @@ def dbscan(cloud: Cloud, eps: float | None, min_points: int | None, progress: Pr
         distinct = Distinct.of(cloud, MOST_NARROW, "dbscan", _INSTEAD)
     min_points = min_points or usual_min_points(len(cloud))
     eps = eps or usual_eps(cloud, distinct, min_points, progress)
-    search, most_pairs = (_by_library, MOST_HELD) if suits_products(cloud) else (_by_boxes, MOST_PAIRS)
-    if len(distinct) ** 2 > most_pairs:
-        _check_pairs(distinct.points, eps, cloud.measure.order, most_pairs)
-    labels, cores = search(cloud, distinct, eps, min_points, progress)
+    if len(distinct) ** 2 > MOST_PAIRS:
+        _check_pairs(distinct.points, eps, cloud.measure.order)
+    labels, cores = _labels_and_cores(cloud, distinct, eps, min_points, progress)
     return cloud.clustered(labels[distinct.of_point], anchors=Anchors(distinct.points[cores], labels[cores], eps))
 
 
-def _by_library(
-    _: Cloud, distinct: Distinct, eps: float, min_points: int, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.cluster import DBSCAN
-
-    clusterer = DBSCAN(eps, min_samples=min_points)
-    fit = partial(clusterer.fit_predict, near_zero(distinct.points), sample_weight=distinct.sizes)
-    return stoppably(fit, "Finding neighbours", progress), clusterer.core_sample_indices_
-
-
-def _by_boxes(
+def _labels_and_cores(
     cloud: Cloud, distinct: Distinct, eps: float, min_points: int, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each distinct point's label, and the cores. On two borders, the cluster with the least core wins."""
+    """Of the distinct points. On two borders, the cluster with the least core wins."""
     count, axes = distinct.points.shape
-    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0])
+    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0], kernels.BLOCK)
     points, sizes = transposed(distinct.points).take(order, axis=1), distinct.sizes[order]
     reach = eps * axes ** max(1 / 2 - 1 / cloud.measure.order, 0) * (1 + 1e-9)
     search = (points, *corners, *rule_and_axes(cloud.measure, points.T), float(eps), reach)
@@ -84,12 +73,12 @@ def _by_boxes(
     return labels[np.argsort(order)], np.sort(order[cores])
 
 
-def _check_pairs(points: np.ndarray, eps: float, order: float, most: int) -> None:
+def _check_pairs(points: np.ndarray, eps: float, order: float) -> None:
     random = np.random.default_rng(0)
     ones, others = (points[random.integers(len(points), size=size)] for size in (500, len(points) // 50))
     pairs = KDTree(ones).count_neighbors(KDTree(others), eps, p=order) / len(ones) / len(others) * len(points) ** 2
-    if pairs > most:
+    if pairs > MOST_PAIRS:
         raise MiningError(
             f"About {pairs / 1e6:,.0f} million pairs of rows are within eps = {eps:g} of each other, and dbscan takes"
-            f" {most // 10**6:,} million at most. Give a smaller eps. {_INSTEAD}"
+            f" {MOST_PAIRS // 10**6:,} million at most. Give a smaller eps. {_INSTEAD}"
         )

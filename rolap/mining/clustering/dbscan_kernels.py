@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from rolap.mining.clustering.boxes import BLOCK, CORNERS, next_block
+from rolap.mining.clustering.boxes import CORNERS, next_block
 from rolap.mining.clustering.distance_kernels import AXES, POINTS, RULE, measure_run
 from rolap.ptree.bits import inlined, kernel, reads, writes
+
+BLOCK = 128
+"""With fewer points in a box, on many axes it takes longer to test the boxes than to measure the distances."""
 
 _SEARCH = types.Tuple([POINTS, CORNERS, CORNERS, RULE, AXES, types.float64, types.float64])  # type: ignore[no-untyped-call]
 _NUMBERS, _PLACES = writes("float64"), writes("int64")
@@ -23,7 +26,7 @@ def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: 
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start, total = next_block(lows, highs, points, one, reach, -1), 0.0
+        start, total = next_block(lows, highs, points, one, reach, BLOCK, -1), 0.0
         while 0 <= start < len(sizes):
             count = min(BLOCK, len(sizes) - start)
             measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
@@ -31,7 +34,7 @@ def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: 
                 total += sizes[start + at] * (gaps[at] <= eps)
             if total >= enough:
                 break
-            start = next_block(lows, highs, points, one, reach, start)
+            start = next_block(lows, highs, points, one, reach, BLOCK, start)
         counts[one] = total
 
 
@@ -49,7 +52,7 @@ def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start, root = next_block(lows, highs, points, one, reach, -1), one
+        start, root = next_block(lows, highs, points, one, reach, BLOCK, -1), one
         while 0 <= start < one:
             count, strangers = min(BLOCK, one - start), 0
             for at in range(count):
@@ -61,7 +64,7 @@ def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
                         other = _root(parents, start + at)
                         parents[max(root, other)] = min(root, other)
                         root = min(root, other)
-            start = next_block(lows, highs, points, one, reach, start)
+            start = next_block(lows, highs, points, one, reach, BLOCK, start)
         parents[one] = root
 
 
@@ -71,11 +74,11 @@ def least_nearby(search: Any, labels: Any, ones: Any, least: Any) -> None:
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start = next_block(lows, highs, points, one, reach, -1)
+        start = next_block(lows, highs, points, one, reach, BLOCK, -1)
         while 0 <= start < len(labels):
             count = min(BLOCK, len(labels) - start)
             measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
             for at in range(count):
                 if gaps[at] <= eps:
                     least[one] = min(least[one], labels[start + at])
-            start = next_block(lows, highs, points, one, reach, start)
+            start = next_block(lows, highs, points, one, reach, BLOCK, start)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rolap.mining.clustering.boxes import BLOCK, CORNERS, next_block
+from rolap.mining.clustering.boxes import CORNERS, next_block
 from rolap.ptree.bits import inlined, kernel, reads, writes
 
+BLOCK = 32
 REACH = 4.0
 """Cells farther away than this add nothing."""
 SETTLED = 1e-3
@@ -60,10 +61,10 @@ def shift_to_means(
     for one in ones:
         for _ in range(steps):
             sums[:] = 0
-            start = next_block(lows, highs, climbers, one, REACH, -1)
+            start = next_block(lows, highs, climbers, one, REACH, BLOCK, -1)
             while start >= 0:
                 _add_block(cells, sizes, start, climbers, one, weights, sums)
-                start = next_block(lows, highs, climbers, one, REACH, start)
+                start = next_block(lows, highs, climbers, one, REACH, BLOCK, start)
             total, length = sums[-1].sum(), 0.0
             for axis in range(len(cells) if total > 0 else 0):
                 move = sums[axis].sum() / total

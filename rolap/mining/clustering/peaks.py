@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rolap.errors import MiningError
-from rolap.mining.clustering.boxes import BLOCK, Boxes
+from rolap.mining.clustering.boxes import Boxes
 from rolap.mining.clustering.distances import transposed
 from rolap.mining.clustering.distinct import connected
 from rolap.mining.clustering.hierarchy import ROOT, Hierarchy
 from rolap.mining.clustering.measure import LARGEST
-from rolap.mining.clustering.peak_kernels import shift_to_means
+from rolap.mining.clustering.peak_kernels import BLOCK, shift_to_means
 from rolap.mining.clustering.scales import LEAST_SHARE, count_large, lasting, steady_runs
 from rolap.mining.ranks import ranked
 from rolap.mining.threads import in_pieces
@@ -122,7 +122,7 @@ def _affordable_cells(rows: np.ndarray, bandwidth: float) -> Masses:
 
 def _climb(cells: Masses, starts: Masses, bandwidth: float, progress: Progress) -> tuple[Masses, np.ndarray]:
     """The peaks that the starts lead to, and each one's peak. Climbers that meet in a cell go on as one."""
-    boxes = Boxes.around(cells.points / bandwidth)
+    boxes = Boxes.around(cells.points / bandwidth, BLOCK)
     terrain = transposed(cells.points[boxes.order] / bandwidth), cells.sizes[boxes.order], boxes.lows, boxes.highs
     climbers, goes_to = starts.points / bandwidth, np.arange(len(starts))
     densities, is_moving, done = np.zeros(len(starts)), np.ones(len(starts), bool), 0

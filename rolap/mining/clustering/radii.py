@@ -14,7 +14,7 @@ _MOST_TRIED = 30_000
 _PROBES = 2000
 _LONG = 1.6  # a factor of the radius
 _FEW_AXES = 8  # where a k-d tree beats measuring every distance
-_MANY_AXES = 15
+_MANY_AXES = 15  # above which scikit-learn's matrix products do
 _PIECE = 1 << 20  # distances
 
 
@@ -49,27 +49,16 @@ def usual_eps(cloud: Cloud, distinct: Distinct, min_points: int, progress: Progr
     return lasting(runs, _LONG) or next((run[len(run) // 2] for run in runs if len(run) > 1), knee)
 
 
-def suits_products(cloud: Cloud) -> bool:
-    """Whether no tree helps, so that scikit-learn's distances by matrix products are the quickest."""
-    return cloud.is_plain and cloud.measure.order == 2 and cloud.points.shape[1] > _MANY_AXES
-
-
-def near_zero(points: np.ndarray) -> np.ndarray:
-    """Products lose the digits of points that lie far from zero."""
-    is_far = np.ptp(points, axis=0).max() * 1e3 < abs(points).max()
-    return np.ascontiguousarray(points - points[0] if is_far else points)
-
-
 def _neighbours(
     cloud: Cloud, points: np.ndarray, probes: np.ndarray, count: int, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances to each probe's nearest points, in order, and those points."""
-    if suits_products(cloud):
+    if cloud.is_plain and cloud.measure.order == 2 and points.shape[1] > _MANY_AXES:
         from sklearn.neighbors import NearestNeighbors
 
-        moved = near_zero(np.concatenate([points, probes]))
-        fitted = NearestNeighbors(n_neighbors=count).fit(moved[: len(points)])
-        return tuple(stoppably(lambda: fitted.kneighbors(moved[len(points) :]), "Choosing eps", progress))
+        origin = points[len(points) // 2]  # products lose the digits of points that lie far from zero
+        fitted = NearestNeighbors(n_neighbors=count).fit(points - origin)
+        return tuple(stoppably(lambda: fitted.kneighbors(probes - origin), "Choosing eps", progress))
     tree = KDTree(points) if cloud.is_plain and points.shape[1] <= _FEW_AXES else None
 
     def search(first: int, last: int) -> tuple[np.ndarray, np.ndarray]:

@@ -88,7 +88,7 @@ def dbscan(
     A row is crowded if `min_points` rows, itself included, are within `eps` of it, and those rows are in its cluster.
     By default `min_points` is up to 20, by the number of rows, and `eps` is a radius at which the number of clusters is
     steady. The limit is 2,000,000 distinct rows; 200,000 with over five features; 10,000 with categories, NULLs,
-    Gower's measure or `p` above 3; and 10 billion pairs of neighbours, or 200 million with over 15 features.
+    Gower's measure or `p` above 3; and 10 billion pairs of neighbours.
     """
     from rolap.mining.clustering.dbscan import dbscan
 
