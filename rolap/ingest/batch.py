@@ -222,7 +222,8 @@ def _with_sums_checked(
     batch: Batch, match: Match, numbers: set[str], options: Options, connection: duckdb.DuckDBPyConnection
 ) -> Batch:
     """Some totals are told only by adding up the other rows."""
-    if not (match.feed.mentions_totals and (reason := _against_totals(options))):
+    reason = _against_totals(options)
+    if not (reason and match.feed.mentions_totals and match.feed.mentions_totals()):
         return batch
     fields = {name: field for name, field in match.fields.items() if name in numbers}
     amounts = [quote(name) for name, field in fields.items() if not guessing.is_key(field)]  # ids 10 and 20, then 30

@@ -117,7 +117,7 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
     needed = tuple(slot(at) for at in seldom_blank(body) if at < len(layout.names))
     skipped = body[0].line - 1 if body else 0
     feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True, seldom_blank=needed)
-    feed = replace(feed, mentions_totals=mentions_totals(file.ends(skipped)))
+    feed = replace(feed, mentions_totals=lambda: mentions_totals(file.ends(skipped)))
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)

@@ -63,7 +63,7 @@ class Feed:
     part: str = ""  # the sheet or the partition, which the bytes alone don't tell
     is_grid: bool = False  # of cells, among whose rows may be totals and headers
     seldom_blank: tuple[str, ...] = ()  # those of a grid's cells that a row of totals gives itself away by leaving out
-    mentions_totals: bool = False  # so it is worth adding its rows up
+    mentions_totals: Callable[[], bool] | None = None  # whether it is worth adding its rows up
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

@@ -151,7 +151,7 @@ class Loader:
         """A source that no longer fits its table can't be looked for there, so the history decides."""
         feed = feed.recheck() if feed.recheck and self._is_shared else feed
         with suppress(LoadError, *_BAD_DATA):
-            plan, _ = self._plan([replace(feed, read_typed=None, mentions_totals=False)], _SAMPLE_ROWS)
+            plan, _ = self._plan([replace(feed, read_typed=None, mentions_totals=None)], _SAMPLE_ROWS)
             return repeats.find_rows(self._session, self._target, plan.batches[0], self._options, earlier)
         return "kept"
 
