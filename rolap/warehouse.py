@@ -179,7 +179,7 @@ class Warehouse(Cursor):
             return materialize(state, order, progress)
 
     def index(self, cube: str | None = None, *, order: RowOrder = "peano", progress: Progress = silent) -> Indexed:
-        """Index a cube's fact table, for the queries that no aggregate covers.
+        """Index a cube's fact table, or every cube's, for the queries that no aggregate covers.
 
         `order` is how the index lays out its rows. "sorted" favours the cube's first join, and "load" sorts nothing.
         """
