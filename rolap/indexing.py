@@ -1,6 +1,5 @@
 """Building and describing a cube's index."""
 
-from dataclasses import dataclass
 from typing import get_args
 
 from rolap.aggregates.state import State
@@ -10,18 +9,8 @@ from rolap.index.upkeep import rankings_of, star_of
 from rolap.maintenance import Work, maintain
 from rolap.progress import Progress
 from rolap.quoting import fold
-from rolap.reports import Indexed
+from rolap.reports import Indexed, IndexedCubes
 from rolap.store.indexes import Index, Order, subject_of
-
-
-@dataclass(frozen=True, kw_only=True)
-class IndexedCubes(Indexed):
-    """The report on each of several cubes, and their totals."""
-
-    cubes: list[Indexed]
-
-    def __str__(self) -> str:
-        return "\n".join(map(str, self.cubes))
 
 
 def create(state: State, cube: str | None, order: Order, progress: Progress) -> Indexed:

@@ -79,6 +79,16 @@ class Indexed:
         return f"{line} Queries that read {' or '.join(self.omitted)} can't use it." if self.omitted else line
 
 
+@dataclass(frozen=True, kw_only=True)
+class IndexedCubes(Indexed):
+    """The report on each of several cubes, and their totals."""
+
+    cubes: list[Indexed]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.cubes))
+
+
 @dataclass(frozen=True)
 class Refreshed:
     merged: list[str]  # pending changes were folded in

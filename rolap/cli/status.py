@@ -58,7 +58,7 @@ def _cube(cube: CubeStatus) -> list[str]:
 
 def _derived(item: AggregateStatus | IndexStatus) -> list[str]:
     size = f"{plural(item.rows, 'row')}, {decimal(item.bytes)}"
-    word, names = ("by", item.levels) if isinstance(item, AggregateStatus) else ("with", item.columns)
+    word, names = ("by", item.levels.finest) if isinstance(item, AggregateStatus) else ("with", item.columns)
     return [
         f"{item.name}: {item.freshness}, {size}, used {plural(item.uses, 'time')}",
         f"{item.fact} {word} {', '.join(names) or 'nothing'}",
