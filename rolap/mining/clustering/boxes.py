@@ -18,17 +18,17 @@ class Boxes(NamedTuple):
     highs: np.ndarray
 
     @staticmethod
-    def around(points: np.ndarray, block: int) -> "Boxes":
-        """With no axes, every block is within reach."""
-        order = KDTree(points, block // 2, compact_nodes=False).indices if points.size else np.arange(len(points))
-        points, starts = points[order], np.arange(0, len(points), block)
+    def around(points: np.ndarray, size: int) -> "Boxes":
+        """Blocks of `size` points. With no axes, every block is within reach."""
+        order = KDTree(points, size // 2, compact_nodes=False).indices if points.size else np.arange(len(points))
+        points, starts = points[order], np.arange(0, len(points), size)
         level = 1 << (len(starts) - 1).bit_length()
         lows, highs = (np.full((2 * level, points.shape[1]), nowhere) for nowhere in (np.inf, -np.inf))
         for corners, extreme in ((lows, np.minimum), (highs, np.maximum)):
             corners[level : level + len(starts)] = extreme.reduceat(points, starts)
-            for size in (level >> up for up in range(1, level.bit_length())):
-                halves = corners[2 * size : 4 * size]
-                corners[size : 2 * size] = extreme(halves[::2], halves[1::2])
+            for width in (level >> up for up in range(1, level.bit_length())):
+                halves = corners[2 * width : 4 * width]
+                corners[width : 2 * width] = extreme(halves[::2], halves[1::2])
         return Boxes(order, lows, highs)
 
 
@@ -39,14 +39,14 @@ def _after(box: int) -> int:
     return box + (box > 0)
 
 
-@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", "int64", allocates=False)
-def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, block: int, start: int) -> int:
-    """The start of the next block within a straight `reach` of a point, after the one at `start`.
+@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", allocates=False)
+def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, block: int) -> int:
+    """The number of the next block within a straight `reach` of a point.
 
     -1 stands for both before the first and past the last. The points are transposed.
     """
     blocks = len(lows) // 2
-    box = 1 if start < 0 else _after(blocks + start // block)
+    box = 1 if block < 0 else _after(blocks + block)
     while box:
         outside = 0.0
         for axis in range(lows.shape[1]):
@@ -57,4 +57,4 @@ def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, block
             box *= 2
         else:
             break
-    return (box - blocks) * block if box else -1
+    return box - blocks if box else -1

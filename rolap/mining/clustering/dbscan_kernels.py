@@ -26,15 +26,16 @@ def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: 
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start, total = next_block(lows, highs, points, one, reach, BLOCK, -1), 0.0
-        while 0 <= start < len(sizes):
+        block, total = next_block(lows, highs, points, one, reach, -1), 0.0
+        while 0 <= block * BLOCK < len(sizes):
+            start = block * BLOCK
             count = min(BLOCK, len(sizes) - start)
             measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
             for at in range(count):
                 total += sizes[start + at] * (gaps[at] <= eps)
             if total >= enough:
                 break
-            start = next_block(lows, highs, points, one, reach, BLOCK, start)
+            block = next_block(lows, highs, points, one, reach, block)
         counts[one] = total
 
 
@@ -52,8 +53,9 @@ def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start, root = next_block(lows, highs, points, one, reach, BLOCK, -1), one
-        while 0 <= start < one:
+        block, root = next_block(lows, highs, points, one, reach, -1), one
+        while 0 <= block * BLOCK < one:
+            start = block * BLOCK
             count, strangers = min(BLOCK, one - start), 0
             for at in range(count):
                 strangers += is_core[start + at] & (parents[start + at] != root)
@@ -64,7 +66,7 @@ def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
                         other = _root(parents, start + at)
                         parents[max(root, other)] = min(root, other)
                         root = min(root, other)
-            start = next_block(lows, highs, points, one, reach, BLOCK, start)
+            block = next_block(lows, highs, points, one, reach, block)
         parents[one] = root
 
 
@@ -74,11 +76,12 @@ def least_nearby(search: Any, labels: Any, ones: Any, least: Any) -> None:
     points, lows, highs, rule, axes, eps, reach = search
     gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
     for one in ones:
-        start = next_block(lows, highs, points, one, reach, BLOCK, -1)
-        while 0 <= start < len(labels):
+        block = next_block(lows, highs, points, one, reach, -1)
+        while 0 <= block * BLOCK < len(labels):
+            start = block * BLOCK
             count = min(BLOCK, len(labels) - start)
             measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
             for at in range(count):
                 if gaps[at] <= eps:
                     least[one] = min(least[one], labels[start + at])
-            start = next_block(lows, highs, points, one, reach, BLOCK, start)
+            block = next_block(lows, highs, points, one, reach, block)

@@ -61,10 +61,10 @@ def shift_to_means(
     for one in ones:
         for _ in range(steps):
             sums[:] = 0
-            start = next_block(lows, highs, climbers, one, REACH, BLOCK, -1)
-            while start >= 0:
-                _add_block(cells, sizes, start, climbers, one, weights, sums)
-                start = next_block(lows, highs, climbers, one, REACH, BLOCK, start)
+            block = next_block(lows, highs, climbers, one, REACH, -1)
+            while block >= 0:
+                _add_block(cells, sizes, block * BLOCK, climbers, one, weights, sums)
+                block = next_block(lows, highs, climbers, one, REACH, block)
             total, length = sums[-1].sum(), 0.0
             for axis in range(len(cells) if total > 0 else 0):
                 move = sums[axis].sum() / total
