@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from rolap.names import SCHEMA, Column, Entry, TableName, read_settings
 from rolap.quoting import fold, literal, quote
 from rolap.tokens import Token, dotted_name, find, split, tokenize
 
@@ -22,20 +23,6 @@ if TYPE_CHECKING:
 Listings = dict[tuple[str, ...], "Listing"]
 """The files of Parquet views that have been looked at, by their patterns."""
 
-SCHEMA = "_rolap"
-"""Where rolap keeps its own tables."""
-
-EXPRESSION_SETTINGS = (
-    "integer_division",
-    "ieee_floating_point_ops",
-    "error_on_division_by_zero",
-    "old_implicit_casting",
-    "regex_match_operator_semantics",
-)
-"""The settings that can change the value of any computed expression."""
-
-ORDER_SETTINGS = ("default_order", "default_null_order")
-_SETTINGS = (*EXPRESSION_SETTINGS, "TimeZone", "Calendar", "default_collation", *ORDER_SETTINGS, "search_path")
 _MOMENTARY_WORDS = frozenset(
     [f"current_{what}" for what in ("date", "time", "timestamp", "catalog", "schema", "user", "role")]
     + ["localtime", "localtimestamp", "session_user"]
@@ -43,39 +30,6 @@ _MOMENTARY_WORDS = frozenset(
 
 
 _MOST_PARSED_CHARACTERS = 200_000
-
-
-class TableName(NamedTuple):
-    """A table of the warehouse itself, or a view over Parquet. The database, named after the file, is left out."""
-
-    schema: str
-    name: str
-
-    def __str__(self) -> str:
-        return self.name if self.schema == "main" else f"{self.schema}.{self.name}"
-
-
-class Column(NamedTuple):
-    name: str
-    type: str
-    collation: str = ""
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A table or a view, in any attached database."""
-
-    database: str
-    schema: str
-    name: str
-    definition: str = field(compare=False)
-    is_view: bool = field(compare=False)
-    on_path: bool = field(compare=False)
-    in_nested_schema: bool = field(compare=False)
-
-    @property
-    def sql(self) -> str:
-        return quote(self.database, self.schema, self.name)
 
 
 @dataclass(frozen=True)
@@ -305,13 +259,6 @@ class Catalog:
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
-
-
-def read_settings(connection: duckdb.DuckDBPyConnection) -> dict[str, str]:
-    """The settings that bear on what a text means."""
-    calls = ", ".join(f"current_setting({literal(name)})" for name in _SETTINGS)
-    (values,) = connection.execute(f"SELECT {calls}").fetchall()
-    return dict(zip(_SETTINGS, map(str, values), strict=True))
 
 
 def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from rolap import materializing
 from rolap.aggregates.definition import Definition
-from rolap.catalog import Catalog, TableName
+from rolap.catalog import Catalog
 from rolap.errors import MaterializeError, QueryError
 from rolap.executor import Executor
+from rolap.names import TableName
 from rolap.quoting import fold
 from rolap.request import Text
 from rolap.result import Reader

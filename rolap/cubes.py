@@ -6,9 +6,10 @@ from functools import cached_property
 
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.state import State
-from rolap.catalog import Catalog, Column, Entry, TableName
+from rolap.catalog import Catalog
 from rolap.errors import ModelError, suggestion
 from rolap.model import Cube, Level, Model, Role
+from rolap.names import Column, Entry, TableName
 from rolap.query.binder import Binder
 from rolap.query.block import Block
 from rolap.query.dialect import Node, Ref, render

@@ -1,9 +1,9 @@
 """Running DuckDB's statements: reads from the best source, and writes so that no aggregate goes stale unseen."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 from duckdb import DuckDBPyRelation
@@ -13,6 +13,7 @@ from rolap.errors import Error, QueryError, is_interrupt
 from rolap.maintenance import Work, maintain
 from rolap.plan import Plan, Route, Source
 from rolap.planner import Planned, Planner
+from rolap.query.binder import Parameters
 from rolap.query.refusal import Refusal
 from rolap.readers import Counted, Held, Query, from_base
 from rolap.request import Text
@@ -24,7 +25,6 @@ from rolap.store.session import Session
 from rolap.tokens import may_write, only_counts
 
 T = TypeVar("T")
-Parameters = Mapping[str, Any]
 
 _MOST_KNOWN_READS, _LONGEST_KNOWN_READ = 10_000, 5000
 

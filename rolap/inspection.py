@@ -9,10 +9,10 @@ from typing import Any
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.state import Damage, State
 from rolap.aggregates.verify import count_wrong_groups
-from rolap.catalog import TableName
 from rolap.cubes import find_table, level_names
 from rolap.index.freshness import pending_changes
 from rolap.ingest.history import loads_sql
+from rolap.names import TableName
 from rolap.progress import Progress
 from rolap.query.meaning import check_meaning
 from rolap.query.refusal import Refusal

@@ -11,7 +11,6 @@ import duckdb
 
 from rolap import materializing
 from rolap.aggregates.design import table_name
-from rolap.catalog import TableName
 from rolap.cubes import column_names, find_table
 from rolap.errors import Error, ModelError, is_interrupt
 from rolap.executor import Executor
@@ -22,6 +21,7 @@ from rolap.ingest.loader import Loaded, Loader
 from rolap.ingest.options import Options, first_line
 from rolap.ingest.target import find_target
 from rolap.ingest.writing import tracking
+from rolap.names import TableName
 from rolap.progress import Progress, silent
 from rolap.request import Text
 

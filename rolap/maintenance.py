@@ -17,9 +17,9 @@ from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.refresh import apply
 from rolap.aggregates.state import Damage, State, is_risky
-from rolap.catalog import TableName
 from rolap.errors import MaterializeError, is_interrupt
 from rolap.index import upkeep
+from rolap.names import TableName
 from rolap.progress import Progress, silent
 from rolap.query.binder import Binder
 from rolap.query.meaning import check_meaning

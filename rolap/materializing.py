@@ -12,10 +12,10 @@ from rolap.aggregates.choose import is_worthwhile
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.state import State
-from rolap.catalog import TableName
 from rolap.cubes import level_names
 from rolap.errors import MaterializeError, suggestion
 from rolap.maintenance import Work, drop, maintain
+from rolap.names import TableName
 from rolap.progress import Progress, silent
 from rolap.query.refusal import Refusal
 from rolap.query.star import attributes_of

@@ -10,13 +10,13 @@ from sqlglot import exp
 
 from rolap.aggregates.choose import Choice, choose
 from rolap.aggregates.state import State
-from rolap.catalog import TableName
 from rolap.cubes import known_facts
 from rolap.errors import is_interrupt
 from rolap.index.choose import choose_index
 from rolap.index.cost import Rival, Wait
 from rolap.index.listing import Listing
 from rolap.index.memory import thread_count
+from rolap.names import TableName
 from rolap.plan import Refused, Route, Source
 from rolap.query.binder import Binder
 from rolap.query.block import Block

@@ -8,8 +8,9 @@ import rolap
 # From the bottom up. Each part may import from its own line and those above it.
 LAYERS = """
     errors quoting progress
-    tokens ptree model plan
-    catalog parquet reports mining
+    names tokens ptree model plan
+    parquet
+    catalog reports mining
     request query store
     aggregates ingest scalars
     cubes spark
@@ -26,7 +27,6 @@ LAYERS = """
     __init__ cli dbapi
     __main__
 """
-ENTWINED = {("catalog", "parquet")}  # one of each imports the other inside a function
 LEVELS = {part: level for level, line in enumerate(LAYERS.splitlines()) for part in line.split()}
 
 
@@ -44,4 +44,4 @@ def test_no_part_imports_a_higher_one():
     parts = {file: file.relative_to(root).parts[0].removesuffix(".py") for file in root.rglob("*.py")}
     edges = {(part, other) for file, part in parts.items() for other in imported(ast.parse(file.read_text()))}
     assert {(part, other) for part, other in edges if LEVELS[other] > LEVELS[part]} == set()
-    assert {(part, other) for part, other in edges if part < other and (other, part) in edges} <= ENTWINED
+    assert {(part, other) for part, other in edges if part < other and (other, part) in edges} == set()

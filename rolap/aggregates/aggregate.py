@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
-from rolap.catalog import SCHEMA, Column, TableName
+from rolap.names import SCHEMA, Column, TableName
 from rolap.query.dialect import Ref, parse
 from rolap.query.meaning import Meaning
 from rolap.query.partials import Partial

@@ -12,7 +12,7 @@ from rolap.aggregates.design import Design
 from rolap.aggregates.grouping import merge_groups, new_codes
 from rolap.aggregates.match import Match
 from rolap.aggregates.scan import scan_facts
-from rolap.catalog import Column
+from rolap.names import Column
 from rolap.query.binder import Binder
 from rolap.query.joins import base_tables, star_sql, where
 from rolap.query.meaning import meaning_of

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from rolap.aggregates.design import Design, design_for, table_name
-from rolap.catalog import Catalog, Column, TableName
+from rolap.catalog import Catalog
+from rolap.names import Column, TableName
 from rolap.query.binder import Binder
 from rolap.query.block import Block
 from rolap.query.meaning import check_builtins

@@ -14,7 +14,8 @@ from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.design import Design, table_name
 from rolap.aggregates.grouping import group_facts, kept, merge_groups, new_codes, stored_dictionaries
 from rolap.aggregates.scan import has_row
-from rolap.catalog import Catalog, Column
+from rolap.catalog import Catalog
+from rolap.names import Column
 from rolap.query.joins import Relations, base_tables, star_sql
 from rolap.query.partials import ROWS, Partial
 from rolap.query.star import Attribute, Table, attributes_of

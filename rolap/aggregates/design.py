@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rolap.catalog import TableName
+from rolap.names import TableName
 from rolap.query.binder import Binder
 from rolap.query.dialect import call
 from rolap.query.functions import finish

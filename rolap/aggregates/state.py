@@ -10,9 +10,9 @@ from rolap.aggregates.build import measure
 from rolap.aggregates.definition import Designer
 from rolap.aggregates.delta import Delta, losses, may_move_facts, netted, tally, touched_rows
 from rolap.aggregates.design import table_name
-from rolap.catalog import TableName
 from rolap.errors import is_interrupt
 from rolap.model import Model, Role, parse_model
+from rolap.names import TableName
 from rolap.query.binder import Binder
 from rolap.query.meaning import can_fail, check_builtins, check_meaning
 from rolap.query.partials import Partial

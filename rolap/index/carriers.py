@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rolap.catalog import Column
+from rolap.names import Column
 from rolap.ptree.bits import Integers
 from rolap.quoting import quote
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rolap.catalog import SCHEMA, Column, TableName
 from rolap.index.carriers import FLOATS, can_travel, carrier_for, carrier_of, float_codes, raw
 from rolap.index.freshness import hash_of_members
+from rolap.names import SCHEMA, Column, TableName
 from rolap.query.joins import base_tables, star_sql
 from rolap.query.refusal import Refusal
 from rolap.query.star import Attribute, Table

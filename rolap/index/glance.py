@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from rolap.aggregates.state import State
-from rolap.catalog import Column
 from rolap.index.carriers import scale_of
 from rolap.index.cost import LARGEST_SHARE_AT_A_GLANCE, PLAIN_FUNCTIONS, check_worth_planning, share_read
 from rolap.index.current import Current
 from rolap.index.memory import keep
+from rolap.names import Column
 from rolap.ptree import Ranges
 from rolap.quoting import fold
 from rolap.request import Text

@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 from rolap.aggregates.design import table_name
 from rolap.aggregates.state import State
-from rolap.catalog import Column
 from rolap.index import kernels
 from rolap.index.carriers import BIGINT, Flags, can_travel, inbound, narrow, outbound, raw, whole
 from rolap.index.encoding import every_code, group_exactly, values_of
 from rolap.index.numbering import Numbering, numbering_of
+from rolap.names import Column
 from rolap.ptree import Ranges
 from rolap.ptree.bits import Integers, Rows
 from rolap.query.binder import Binder

@@ -13,7 +13,6 @@ from sqlglot import exp
 from rolap.aggregates.design import Design, design_for
 from rolap.aggregates.match import Match
 from rolap.aggregates.state import State
-from rolap.catalog import Column, TableName
 from rolap.index.arm import Arm
 from rolap.index.bounds import constants_of
 from rolap.index.carriers import BIGINT, DIGITS, can_travel, carrier_for, carrier_of, inbound
@@ -24,6 +23,7 @@ from rolap.index.formulas import Formula, formula_of, stored
 from rolap.index.join import StarJoin
 from rolap.index.levels import Axis, column_of
 from rolap.index.scan import MOMENTS, MOST_GROUPS, Measure
+from rolap.names import Column, TableName
 from rolap.query.binder import Binder
 from rolap.query.block import Answer
 from rolap.query.functions import check_ignores_order

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rolap.aggregates.state import State
-from rolap.catalog import Column
 from rolap.cubes import CubeStar
 from rolap.errors import ModelError
 from rolap.index import files
 from rolap.index.freshness import pending_changes
 from rolap.model import Level
+from rolap.names import Column
 from rolap.progress import Progress
 from rolap.query.meaning import check_builtins
 from rolap.query.refusal import Refusal

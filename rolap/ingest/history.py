@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
-from rolap.catalog import SCHEMA, TableName
 from rolap.errors import LoadError
+from rolap.names import SCHEMA, TableName
 from rolap.store import schema
 from rolap.store.database import Effects
 from rolap.store.session import Session

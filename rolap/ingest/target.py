@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rolap.catalog import SCHEMA, TableName
 from rolap.errors import LoadError
+from rolap.names import SCHEMA, TableName
 from rolap.quoting import fold, quote
 from rolap.store.session import Session
 

@@ -1,19 +1,24 @@
 """A view over Parquet files, on the files that it had when they were listed."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 
-from rolap.catalog import Catalog, Column, read_settings
 from rolap.errors import is_interrupt
+from rolap.names import Column, read_settings
 from rolap.parquet.listing import File, Listing
 from rolap.parquet.view import ZONE_SETTINGS, ParquetView, escaped, settings_read, with_files
 from rolap.quoting import fold, literal
+
+if TYPE_CHECKING:
+    from rolap.catalog import Catalog
 
 T = TypeVar("T")
 

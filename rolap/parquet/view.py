@@ -1,14 +1,19 @@
 """A view whose rows follow from Parquet files alone, read from its DDL by DuckDB's own parser."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rolap.catalog import EXPRESSION_SETTINGS, ORDER_SETTINGS, Catalog, Entry
+from rolap.names import EXPRESSION_SETTINGS, ORDER_SETTINGS, Entry
 from rolap.quoting import fold, literal, quote
 from rolap.tokens import find, tokenize
+
+if TYPE_CHECKING:
+    from rolap.catalog import Catalog
 
 Node = dict[str, Any]
 

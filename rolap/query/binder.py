@@ -7,7 +7,8 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from rolap.catalog import Catalog, Column
+from rolap.catalog import Catalog
+from rolap.names import Column
 from rolap.query.dialect import Slot
 from rolap.query.refusal import Refusal
 from rolap.query.star import Call, Term, attributes_of

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from sqlglot import exp
 
-from rolap.catalog import EXPRESSION_SETTINGS, ORDER_SETTINGS, Catalog, Reach
+from rolap.catalog import Catalog, Reach
+from rolap.names import EXPRESSION_SETTINGS, ORDER_SETTINGS
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, Raw, Ref, Slot, bare, function_name
 from rolap.query.refusal import Refusal

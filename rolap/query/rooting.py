@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from rolap.catalog import Column, TableName
+from rolap.names import Column, TableName
 from rolap.query.dialect import Node, Ref, bare
 from rolap.query.refusal import Refusal
 from rolap.query.scope import Field, Instance, Scope

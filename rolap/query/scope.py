@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from rolap.catalog import Column, TableName
+from rolap.names import Column, TableName
 from rolap.query.dialect import Node, Raw, Ref, bare, function_name, needs_brackets, operands, render, respell
 from rolap.query.refusal import Refusal
 from rolap.query.selects import calls_inside, is_bracketed_join, plain_select

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from rolap.catalog import TableName
+from rolap.names import TableName
 from rolap.query.dialect import Node, function_name
 from rolap.query.statement import Statement
 from rolap.quoting import quote

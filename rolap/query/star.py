@@ -13,7 +13,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from rolap.catalog import Column, TableName
+from rolap.names import Column, TableName
 from rolap.query.dialect import Node, Raw, Ref, is_operator, render
 from rolap.quoting import quote
 

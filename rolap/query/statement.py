@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from rolap.catalog import Column, Entry, TableName
+from rolap.names import Column, Entry, TableName
 from rolap.query.binder import Binder, fill, with_fixed_pivots
 from rolap.query.dialect import Node, Raw, parse, render, spelled
 from rolap.query.refusal import Refusal

@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from sqlglot import exp
 
-from rolap.catalog import Catalog, Column, TableName
+from rolap.catalog import Catalog
+from rolap.names import Column, TableName
 from rolap.parquet.files import Files, partition_keys
 from rolap.parquet.view import with_files
 from rolap.query.binder import Binder

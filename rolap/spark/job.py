@@ -12,7 +12,8 @@ import sqlglot
 from sqlglot import exp
 
 from rolap.aggregates.design import Design, table_name
-from rolap.catalog import Catalog, Column
+from rolap.catalog import Catalog
+from rolap.names import Column
 from rolap.query.binder import Binder
 from rolap.query.dialect import Node, call
 from rolap.query.joins import base_tables, group_by, star_sql, where

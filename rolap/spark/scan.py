@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from rolap.aggregates.aggregate import Aggregate
 from rolap.aggregates.build import with_longer_bitmaps, with_set_kinds
 from rolap.aggregates.grouping import group_facts, new_codes, numbered, stored_dictionaries
-from rolap.catalog import Catalog, Column, TableName
+from rolap.catalog import Catalog
 from rolap.errors import MaterializeError
+from rolap.names import Column, TableName
 from rolap.query.joins import base_tables, group_by, star_sql
 from rolap.query.partials import ROWS, Partial
 from rolap.query.refusal import Refusal

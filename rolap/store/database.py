@@ -11,8 +11,8 @@ from typing import Any
 
 import duckdb
 
-from rolap.catalog import TableName
 from rolap.errors import OpenError
+from rolap.names import TableName
 from rolap.quoting import fold
 from rolap.store.history import History
 from rolap.store.stamp import Stamp, has_wal

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from rolap.catalog import SCHEMA, Column, TableName
+from rolap.names import SCHEMA, Column, TableName
 from rolap.store import schema
 from rolap.store.session import Session
 

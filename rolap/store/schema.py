@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rolap.catalog import SCHEMA, TableName
 from rolap.errors import MaterializeError, OpenError
+from rolap.names import SCHEMA, TableName
 from rolap.quoting import quote
 from rolap.store.database import Effects
 from rolap.store.session import Session

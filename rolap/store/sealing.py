@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
-from rolap.catalog import SCHEMA, Column, TableName
+from rolap.names import SCHEMA, Column, TableName
 from rolap.store.database import Effects
 from rolap.store.seals import SIGN, Changes, Seal, read_seals, row_hash
 from rolap.store.session import Session

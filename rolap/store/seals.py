@@ -13,7 +13,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rolap.catalog import SCHEMA, Catalog, Column, TableName
+from rolap.catalog import Catalog
+from rolap.names import SCHEMA, Column, TableName
 from rolap.quoting import fold, quote
 from rolap.store import schema
 from rolap.store.session import Session

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from rolap.catalog import Catalog, Functions, Listings, TableName, read_functions
+from rolap.catalog import Catalog, Functions, Listings, read_functions
 from rolap.errors import MaterializeError, QueryError
+from rolap.names import TableName
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
 

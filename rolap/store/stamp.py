@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
-from rolap.catalog import TableName
+from rolap.names import TableName
 
 _FORMAT = 1
 _HEADER_BYTES = 3 * 4096  # DuckDB's three headers, one of which changes at each checkpoint

@@ -1,6 +1,6 @@
 """A statement that calls operators: each runs on its inputs, and DuckDB gets the text with their rows in place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from rolap.mining import cells
 from rolap.mining.tables import Rowwise
 from rolap.plan import Plan, Route, Source
 from rolap.progress import Progress
+from rolap.query.binder import Parameters
 from rolap.request import Text
 from rolap.result import Reader, Row
 from rolap.table_functions.calls import Call, calls_in, parameters_of, plain_value, with_numbered_parameters
@@ -21,7 +22,6 @@ from rolap.table_functions.loans import Loans
 from rolap.tokens import find, is_query
 
 T = TypeVar("T")
-Parameters = Mapping[str, Any]
 Choice = Callable[[list[str]], list[str]]  # of some columns among all
 
 
