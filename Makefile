@@ -8,7 +8,7 @@ demo: .venv/.installed
 	@folder=$$(mktemp -d) && trap 'rm -rf "$$folder"' EXIT && $(BIN)/rolap demo "$$folder/grocery.duckdb"
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-spark: .venv/.installed-spark
 	$(BIN)/python -m pytest -m spark tests/test_spark.py

@@ -1,5 +1,6 @@
 """Fixtures that the tests share."""
 
+import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,21 @@ from pathlib import Path
 import pytest
 
 from tests.oracle import Twin
+
+# The workers take whole files in turn, and finish together only if the long ones come first.
+_LONG_FILES = (
+    "test_stateful",
+    "test_mondrian",
+    "test_random",
+    "test_materialize",
+    "test_classifiers",
+    "test_rewriting",
+)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: item.path.stem not in _LONG_FILES)
+    gc.freeze()  # every collection of garbage would otherwise search all that the tests have imported
 
 
 @pytest.fixture

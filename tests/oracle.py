@@ -15,7 +15,7 @@ from tests.comparing import Likeness, Row
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 # One thread rounds alike every time. DuckDB 2.0.1 can confuse two joins of one table when it shares subplans.
-_STEADY = {"threads": 1, "disabled_optimizers": "common_subplan"}
+_STEADY = {"threads": 1, "async_threads": 0, "disabled_optimizers": "common_subplan"}
 _VIEW_STATEMENT = re.compile(r"(CREATE|CREATE\s+OR\s+REPLACE|DROP|REFRESH)\s+MATERIALIZED\s+(?=VIEW\b)", re.I)
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import duckdb
 import pytest
 
 import rolap
@@ -15,9 +16,17 @@ STAR = "sales JOIN market USING (market_id) JOIN product USING (product_id) JOIN
 ROWS = 60_000
 
 
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("generated") / "grocery.duckdb"
+    with duckdb.connect(path) as connection:
+        grocery.generate(connection.execute, ROWS)
+    return path
+
+
 @pytest.fixture
-def shop(twin):
-    grocery.generate(twin.run, ROWS)
+def shop(twin, generated):
+    twin.run(f"ATTACH '{generated}' (READ_ONLY); COPY FROM DATABASE grocery TO memory; DETACH grocery")
     twin.db.define(grocery.MODEL)
     return twin
 
