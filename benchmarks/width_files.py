@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -35,9 +36,9 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
             _fill(other, data)
         with rolap.connect(folder / "ours.duckdb") as db:
             _fill(db, data), _fill(duck, data)
-            yield from _loads(db, duck, cli, folder)
-            yield from _reads(db, duck, cli, folder)
-            yield from _builds(db, duck, cli)
+            for step in chain(_loads(db, duck, cli, folder), _reads(db, duck, cli, folder), _builds(db, duck, cli)):
+                db.sql("CHECKPOINT"), duck.execute("CHECKPOINT")  # or one step would pay for another's writes
+                yield step
 
 
 def _fill(db: rolap.Warehouse | duckdb.DuckDBPyConnection, data: Path) -> None:
