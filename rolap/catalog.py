@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from rolap.callables import Functions
 from rolap.names import SCHEMA, Column, Entry, TableName, read_settings
 from rolap.quoting import fold, literal, quote
 from rolap.tokens import Token, dotted_name, find, split, tokenize
@@ -38,21 +39,6 @@ class Reach:
 
     words: frozenset[str]
     calls: frozenset[str]
-
-
-@dataclass(frozen=True)
-class Functions:
-    names: frozenset[str]
-    aggregates: frozenset[str]
-    volatile: frozenset[str]  # may differ from row to row
-    momentary: frozenset[str]  # constant within one query, like now()
-    macros: dict[str, str]
-    users: frozenset[str]  # the macros that did not come with DuckDB
-    overridden: frozenset[str]  # DuckDB's functions that the user's macros hide
-    scalar_macros: frozenset[str]  # the user's macros that can't stand for a table
-
-    def may_be_table(self, name: str) -> bool:
-        return name in self.names and name not in self.scalar_macros
 
 
 class Catalog:
@@ -90,6 +76,9 @@ class Catalog:
             self._parsed[query] = parsed[0] if len(parsed) == 1 else query
             self._parsed_characters += len(query)
         return self._parsed[query]
+
+    def bind(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
+        return self.connection.sql(self.parse(query), params=params)
 
     def sql(self, table: TableName) -> str:
         """A table's name in full, so that nothing can shadow it."""
@@ -259,34 +248,6 @@ class Catalog:
 
     def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()
-
-
-def read_functions(connection: duckdb.DuckDBPyConnection) -> Functions:
-    rows = connection.execute(
-        "SELECT function_name, function_type, stability, internal,"
-        " parameters::VARCHAR || ' ' || parameter_types::VARCHAR || ' ' || macro_definition"
-        " FROM system.main.duckdb_functions()"
-    ).fetchall()
-    stabilities: dict[str, set[str | None]] = defaultdict(set)
-    macros: dict[str, list[str]] = defaultdict(list)
-    for name, _, stability, _, definition in rows:
-        stabilities[name].add(stability)
-        if definition:
-            macros[fold(name)].append(definition)
-    users = frozenset(fold(name) for name, _, _, internal, definition in rows if definition and not internal)
-    return Functions(
-        names=frozenset(map(fold, stabilities)),
-        aggregates=frozenset(name for name, kind, *_ in rows if kind == "aggregate"),
-        # query() runs a text, which may call anything.
-        volatile=frozenset(name for name, kinds in stabilities.items() if "VOLATILE" in kinds) | {"query"},
-        # Functions of zoned times are marked so too, in some of their forms, but only for the time zone's sake.
-        momentary=frozenset(name for name, kinds in stabilities.items() if kinds == {"CONSISTENT_WITHIN_QUERY"})
-        | {"age"},
-        macros={name: "\n".join(sorted(definitions)) for name, definitions in macros.items()},
-        users=users,
-        overridden=users & {name for name, _, _, internal, _ in rows if internal},
-        scalar_macros=users - {fold(name) for name, kind, *_ in rows if kind in ("table", "table_macro")},
-    )
 
 
 def _reach_of(tokens: Sequence[Token]) -> Reach:

@@ -22,7 +22,7 @@ from rolap.store.database import Effects
 from rolap.store.effects import ANYTHING, effects_of
 from rolap.store.log import is_loggable, run_logged
 from rolap.store.session import Session
-from rolap.tokens import may_write, only_counts
+from rolap.tokens import may_write, only_counts, updates_extensions
 
 T = TypeVar("T")
 
@@ -112,9 +112,8 @@ class Executor:
         if text.shape in self._known_reads:
             return "SELECT", None
         parsed = self.session.catalog.parse(text.sql)
-        kind = "INVALID"
-        with suppress(ValueError):  # DuckDB's client has no name for UPDATE EXTENSIONS
-            kind = kind if isinstance(parsed, str) else parsed.type.name
+        # DuckDB's client has no name for UPDATE EXTENSIONS.
+        kind = "INVALID" if isinstance(parsed, str) or updates_extensions(text.tokens) else parsed.type.name
         if kind == "TRANSACTION":
             return kind, Effects()
         effects = effects_of(kind, text.tokens, self.session.catalog)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
@@ -71,20 +71,35 @@ class Planner:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._state = State(session)
-        self._plans: dict[tuple[object, ...], list[tuple[dict[str, str], Rewrite]]] = {}
+        self._catalog = session.catalog
+        self._plans = _Plans()
+        self._unserved = _Plans()  # these outlive a commit that changes only rows
         self._unplanned: dict[tuple[str, ...], Rewrite] = {}  # by text and the parameters' names
         self._prepared: dict[str, str] = {}
 
     @property
     def state(self) -> State:
-        """The aggregates as of now. Any commit, by anyone, starts a new state and empties the cache."""
-        self._session.pin_snapshot()
-        if self._state.version != self._session.version:
-            self._state = State(self._session)
+        """The aggregates as of now. Any commit, by anyone, starts a new state."""
+        session = self._session
+        session.pin_snapshot()
+        if self._state.version != session.version:
+            # The catalog is looked at second, so that a commit in between outdates the new state too.
+            earlier, self._state = self._state, State(session)
+            if self._catalog is session.catalog:
+                self._state.stored = earlier.stored
+            else:
+                self._catalog = session.catalog
+                self._unserved.clear()
             self._plans.clear()
             self._unplanned.clear()
             self._prepared.clear()
         return self._state
+
+    def still_holds(self, state: State, checks_later: bool) -> bool:
+        """For a caller that `checks_later`, and can then try again, Parquet files are taken to be as they were."""
+        session = self._session
+        is_lenient = checks_later and not session.in_transaction
+        return state.version == (session.known_version if is_lenient else session.version)
 
     def prepared(self, sql: str) -> str:
         """What to run for the SQL of a fixed rewrite. Over an index's rows, DuckDB then keeps its own plan too."""
@@ -97,10 +112,7 @@ class Planner:
         return self._prepared[sql]
 
     def plan(self, text: Text, parameters: Mapping[str, Any], route: Route, checks_later: bool = False) -> Planned:
-        """For a caller that `checks_later` that the state still holds, Parquet files are taken to be as they were."""
-        session = self._session
-        is_likely = checks_later and not session.in_transaction and self._state.version == session.known_version
-        state = self._state if is_likely else self.state
+        state = self._state if checks_later and self.still_holds(self._state, checks_later) else self.state
         if self._session.database.writers or text.tokens[0].word not in QUERY_STARTS:
             # While a commit is under way, only the base tables are certain.
             return Planned(Rewrite(), state, text, parameters)
@@ -121,7 +133,7 @@ class Planner:
         """The base tables, if DuckDB would be done before a plan was made."""
         key = (text.sql, *parameters)
         known = self._unplanned.get(key)
-        if known and not (parameters or known.wait):
+        if known and not (parameters or (known.wait and known.wait.is_over)):
             return known
         if refused := refusal_at_a_glance(text, parameters, state):
             index, refusal = refused
@@ -145,20 +157,39 @@ class Planner:
         def constant(slot: str) -> str:
             return repr(parameters.get(slot[1:])) if slot[0] == "$" else text.literals[int(slot)]
 
-        for pins, known in self._plans.get(key, ()):
-            if all(constant(slot) == value for slot, value in pins.items()):
-                if known.wait and known.wait.is_over:
-                    break
-                return known
-
-        binder = Binder(self._session.catalog, text.literals, parameters)
-        made = rewrite(text, route, state, binder, with_indexes)
-        if len(self._plans) >= _MOST_SHAPES:
-            del self._plans[next(iter(self._plans))]
-        plans = self._plans.setdefault(key, [])
-        pinned = binder.pinned | ({str(number) for number in range(len(text.literals))} - binder.open_slots)
-        plans[:] = [({slot: constant(slot) for slot in pinned}, made), *plans[: _MOST_PLANS_PER_SHAPE - 1]]
+        if (known := self._plans.find(key, constant)) and not (known.made.wait and known.made.wait.is_over):
+            return known.made
+        if known := self._unserved.find(key, constant):
+            pins, made = known.pins, known.made.recounted(state)
+        else:
+            binder = Binder(self._session.catalog, text.literals, parameters)
+            made = rewrite(text, route, state, binder, with_indexes)
+            pinned = binder.pinned | ({str(number) for number in range(len(text.literals))} - binder.open_slots)
+            pins = {slot: constant(slot) for slot in pinned}
+            if made.unserved is not None:
+                self._unserved.add(key, _Pinned(pins, made))
+        self._plans.add(key, _Pinned(pins, made))
         return made
+
+
+class _Pinned(NamedTuple):
+    pins: dict[str, str]  # the constants that the plan is good for, by slot
+    made: Rewrite
+
+
+class _Plans(dict[object, list[_Pinned]]):
+    """By shape, the newest first."""
+
+    def find(self, shape: object, constant: Callable[[str], str]) -> _Pinned | None:
+        for plan in self.get(shape, ()):
+            if all(constant(slot) == value for slot, value in plan.pins.items()):
+                return plan
+        return None
+
+    def add(self, shape: object, plan: _Pinned) -> None:
+        if len(self) >= _MOST_SHAPES:
+            del self[next(iter(self))]
+        self[shape] = [plan, *self.get(shape, [])[: _MOST_PLANS_PER_SHAPE - 1]]
 
 
 def _too_long_to_plan(text: Text, state: State) -> tuple[list[Source], Wait] | None:

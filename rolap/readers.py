@@ -115,8 +115,8 @@ class Query:
             return take(self._relation)
         session = self._executor.session
         # A rewritten query's answer is checked afterwards, so Parquet files need no look before it too.
-        is_checked_after = self._planned.rewrite.template and not (is_retry or session.in_transaction)
-        if self._planned.state.version != (session.known_version if is_checked_after else session.version):
+        is_checked_after = bool(self._planned.rewrite.template) and not is_retry
+        if not self._executor.planner.still_holds(self._planned.state, is_checked_after):
             self._planned = self._executor.planner.plan(self._text, self._parameters, self._route)
         rewritten, self._fell_back = self._planned.rewritten(), False
         if rewritten:

@@ -8,7 +8,7 @@ from typing import Any
 from rolap.catalog import Catalog
 from rolap.errors import QueryError
 from rolap.quoting import fold
-from rolap.tokens import QUERY_STARTS, Token, find, is_keyword, outermost, row_changes, split, tokenize
+from rolap.tokens import QUERY_STARTS, Token, find, is_keyword, only_counts, outermost, row_changes, split, tokenize
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
@@ -40,8 +40,8 @@ class Text:
     @property
     def inserts_values(self) -> bool:
         """Whether it is an INSERT that reads no table and returns no rows."""
-        words = {token.word for token in self.tokens}
-        return self.starts_with("insert") and words.isdisjoint(["select", "from", "returning"])
+        reads = any(token.word in ("select", "from") for token in self.tokens)
+        return self.starts_with("insert") and only_counts(self.tokens) and not reads
 
     def starts_with(self, *words: str) -> bool:
         return tuple(token.word for token in self.tokens[: len(words)]) == words

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from rolap.aggregates.choose import Choice, choose
+from rolap.aggregates.choose import Choice, choose, matching
 from rolap.aggregates.state import State
 from rolap.cubes import known_facts
 from rolap.errors import is_interrupt
@@ -55,6 +55,13 @@ class Rewrite:
     is_fixed: bool = False  # DuckDB's plan for the template holds for any constants, and any rows of the joins
     wait: Wait | None = None  # if an index was passed over only for work that is done once
     fallback: Rewrite | None = None  # the plan without the indexes, where that is simply the user's own text
+    # If only the base tables could answer, whatever their rows are: the fact table of each source.
+    unserved: list[TableName] | None = None
+
+    def recounted(self, state: State) -> Rewrite:
+        """An `unserved` plan, after rows have changed."""
+        sizes = zip(self.sources, map(state.size, self.unserved or ()), strict=True)
+        return replace(self, sources=[replace(source, rows=rows, fact_rows=rows) for source, rows in sizes])
 
 
 def rewrite(text: Text, route: Route, state: State, binder: Binder, with_indexes: bool = True) -> Rewrite:
@@ -96,6 +103,7 @@ class _Rewriter:
         self.result = Rewrite()
         self.facts: set[TableName] = set()
         self._unindexed: dict[int, Source | None] = {}  # in the place of an index: the base tables, or an aggregate
+        self._depends_on_rows = state.session.in_transaction  # in which more is refused
 
     def run(self) -> None:
         self.facts = _all_facts(self.state)
@@ -103,9 +111,12 @@ class _Rewriter:
         statement = Statement(self.text.sql, self.text.tokens, self.binder, self.facts or None, views)
         self.result.only_reads = True
         group_before_pivots(statement)
-        for select, fact in self._blocks(statement):
+        blocks = self._blocks(statement)
+        for select, fact in blocks:
             self.result.sources.append(self._answer(statement, select, fact))
-        if any(source.kind != "base" for source in self.result.sources):
+        if not (self._depends_on_rows or any(self._has_index(fact) for _, fact in blocks)):
+            self.result.unserved = [fact for _, fact in blocks]
+        elif any(source.kind != "base" for source in self.result.sources):
             template = probe = render(statement.tree)
             for join in self.result.joins.values():
                 probe = probe.replace(join.name, join.no_rows)
@@ -195,7 +206,9 @@ class _Rewriter:
         reasons: dict[str, str] = {}
         advice: dict[None, str] = {}
         if self.route != "index" and not isinstance(block, Listing):
-            choice, reasons = choose(block.query, self.state, self.binder, at_any_cost=self.route == "aggregate")
+            matches = matching(block.query, self.state, self.binder, reasons)
+            self._depends_on_rows |= bool(matches)
+            choice = choose(matches, self.state, self.route == "aggregate", reasons)
             advice[None] = f"{fact} has no aggregate; make one with CREATE MATERIALIZED VIEW or `rolap materialize`"
         if self.with_indexes and self.route != "aggregate" and self._has_index(fact):
             unindexed = None if choice else self._base(fact, reasons or advice)

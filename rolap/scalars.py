@@ -3,7 +3,7 @@
 import re
 from weakref import WeakKeyDictionary
 
-from rolap.catalog import Functions
+from rolap.callables import Functions
 from rolap.mining.fuzzy import SCALARS
 from rolap.quoting import fold, literal, quote
 from rolap.request import Text

@@ -195,3 +195,30 @@ def test_what_cannot_be_opened(tmp_path, name, options, message):
     (tmp_path / "text.duckdb").write_text("not a database\n" * 1000)
     with pytest.raises(rolap.OpenError, match=message):
         rolap.connect(tmp_path / name, **options)
+
+
+def test_a_plan_that_outlives_commits_counts_their_rows_and_yields_to_a_new_aggregate(path):
+    unserved = "SELECT max(x) FROM f"
+    with rolap.connect(path) as db:
+        other = db.cursor()
+        assert db.sql(unserved).fetchall() == [(1,)]
+        other.sql("INSERT INTO f VALUES (1, 9)")
+        result = db.sql(unserved)
+        assert (result.fetchall(), result.sources[0].kind, result.sources[0].rows) == ([(9,)], "base", 20001)
+        other.sql(f"CREATE MATERIALIZED VIEW highest AS {unserved}")
+        assert db.explain(unserved).sources[0].name == "highest"
+
+
+def test_a_new_connection_knows_the_stored_macros_and_no_others(path):
+    with rolap.connect(path) as db:
+        db.sql("CREATE TEMP MACRO sum(x) AS 7")
+        assert db.sql(f"{TOTAL} LIMIT 1").fetchall() == [(7,)]
+        assert total(db.cursor()) == 20000
+        db.sql("CREATE MACRO sum(x) AS 8")
+        for _ in range(2):
+            assert db.cursor().sql(f"{TOTAL} LIMIT 1").fetchall() == [(8,)]
+    with rolap.connect() as db:
+        db.sql(SETUP)
+        assert total(db) == 20000
+    with rolap.connect(path) as db:
+        assert db.sql(f"{TOTAL} LIMIT 1").fetchall() == [(8,)]

@@ -8,7 +8,7 @@ import rolap
 # From the bottom up. Each part may import from its own line and those above it.
 LAYERS = """
     errors quoting progress
-    names tokens ptree model plan
+    names callables tokens ptree model plan
     parquet
     catalog reports mining
     request query store

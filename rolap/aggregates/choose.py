@@ -22,29 +22,31 @@ class Choice:
     answer: Answer
 
 
-def choose(query: StarQuery, state: State, binder: Binder, at_any_cost: bool) -> tuple[Choice | None, dict[str, str]]:
-    """The choice, if there is one, and the reasons by aggregate."""
-    reasons: dict[str, str] = {}
-    matches: list[tuple[int, int, Aggregate, Match]] = []
+def matching(query: StarQuery, state: State, binder: Binder, reasons: dict[str, str]) -> dict[Aggregate, Match]:
+    """The aggregates whose designs fit, whatever their rows are. The others are added to `reasons`."""
+    matches = {}
     for aggregate in state.aggregates:
         if aggregate.fact == query.fact.source:
             try:
-                match = Match(aggregate.design, query, binder, may_fail=not state.session.in_transaction)
+                matches[aggregate] = Match(aggregate.design, query, binder, may_fail=not state.session.in_transaction)
             except Refusal as refusal:
                 reasons[aggregate.name] = state.known_to_be_stale(aggregate) or str(refusal)
-            else:
-                matches.append((_cost(aggregate, match), len(match.joins_back), aggregate, match))
+    return matches
+
+
+def choose(matches: dict[Aggregate, Match], state: State, at_any_cost: bool, reasons: dict[str, str]) -> Choice | None:
+    """The cheapest that can answer now. The others are added to `reasons`."""
     choice = None
-    for cost, _, aggregate, match in sorted(matches, key=lambda found: found[:2]):
+    for aggregate, match in sorted(matches.items(), key=lambda found: (_cost(*found), len(found[1].joins_back))):
         try:
             if choice:
                 raise Refusal(f"it could answer, but {choice.aggregate.name} is no larger")
-            if not at_any_cost and not is_worthwhile(cost, state.size(aggregate.fact)):
+            if not at_any_cost and not is_worthwhile(_cost(aggregate, match), state.size(aggregate.fact)):
                 raise Refusal('it is about as large as the data, so it would save nothing; route="aggregate" uses it')
             choice = _take(aggregate, match, state)
         except Refusal as refusal:
             reasons[aggregate.name] = str(refusal)
-    return choice, reasons
+    return choice
 
 
 def is_worthwhile(cost: int, fact_rows: int) -> bool:

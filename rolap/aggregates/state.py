@@ -41,11 +41,35 @@ class Rows:
     held: duckdb.DuckDBPyRelation | None = None  # keeps the signed rows in memory
 
 
+class Stored:
+    """What rolap's own tables say. Only a commit that starts a new catalog changes them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @cached_property
+    def aggregates(self) -> list[Aggregate]:
+        return read_aggregates(self._session)
+
+    @cached_property
+    def indexes(self) -> list[Index]:
+        return read_indexes(self._session)
+
+    @cached_property
+    def model(self) -> Model | None:
+        return next((parse_model(toml) for (toml,) in schema.stored(self._session, "model", "toml")), None)
+
+    @cached_property
+    def seals(self) -> dict[TableName, Seal]:
+        return read_seals(self._session)
+
+
 class State:
     """Everything is read when first asked for, and holds while the session's `version` does."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.stored = Stored(session)
         self.version = session.version
         self.designer = Designer(session)
         self.known_changes: dict[TableName, Changes | None] = {}
@@ -53,21 +77,21 @@ class State:
         self._rows: dict[Aggregate, Rows | Refusal] = {}
         self._sizes: dict[TableName, int] = {}
 
-    @cached_property
+    @property
     def aggregates(self) -> list[Aggregate]:
-        return read_aggregates(self.session)
+        return self.stored.aggregates
 
-    @cached_property
+    @property
     def indexes(self) -> list[Index]:
-        return read_indexes(self.session)
+        return self.stored.indexes
 
-    @cached_property
+    @property
     def model(self) -> Model | None:
-        return next((parse_model(toml) for (toml,) in schema.stored(self.session, "model", "toml")), None)
+        return self.stored.model
 
-    @cached_property
+    @property
     def seals(self) -> dict[TableName, Seal]:
-        return read_seals(self.session)
+        return self.stored.seals
 
     def size(self, table: TableName) -> int:
         if table not in self._sizes:

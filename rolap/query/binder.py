@@ -98,8 +98,7 @@ class Binder:
         sql, parameters = fill(template, self.literals, self.parameters)
         try:
             # A failure to bind leaves an open transaction alone.
-            given = (self.parameters if takes_all else parameters) or None
-            return self.catalog.connection.sql(self.catalog.parse(sql), params=given)
+            return self.catalog.bind(sql, (self.parameters if takes_all else parameters) or None)
         except duckdb.Error as error:
             raise Refusal(f"DuckDB can't read a part of it on its own ({str(error).splitlines()[0]})") from error
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import duckdb
 
+from rolap.callables import Functions
 from rolap.errors import OpenError
 from rolap.names import TableName
 from rolap.quoting import fold
@@ -45,6 +46,8 @@ class Effects:
 class Database:
     """`epoch` moves at the start and the end of every commit, so a reader can tell that none came between."""
 
+    _built_in: tuple[int, Functions] | None = None  # all that a new database has
+
     def __init__(self, path: Path | None, read_only: bool, config: Mapping[str, Any]) -> None:
         self.path = path
         self.read_only = read_only
@@ -52,6 +55,8 @@ class Database:
         self.epoch = 0
         self.shape_epoch = 0  # moves only when names may have changed their meaning
         self.function_epoch = 0
+        # What a new connection can call, as of a function epoch.
+        self.functions = None if path and path.exists() else self._built_in
         self.writers = 0
         self.logging: set[object] = set()  # the sessions whose open transactions have written to a change log
         self.maintenance = threading.RLock()  # held while aggregates are built or refreshed
@@ -100,6 +105,13 @@ class Database:
             self._root.close()
             if self._stamp:
                 self._stamp.close()
+
+    def share(self, epoch: int, functions: Functions) -> None:
+        """Spare later connections the listing of the functions."""
+        if not functions.has_temporary:
+            self.functions = epoch, functions
+        if not (epoch or functions.users):
+            Database._built_in = epoch, functions
 
     def verdict(self, table: TableName, as_of: int) -> bool | None:
         """Whether the table's seal holds, if that has been known without a break since an epoch."""

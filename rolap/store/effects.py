@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from rolap.catalog import Catalog
+from rolap.names import SCHEMA
 from rolap.store.database import Effects
 from rolap.tokens import QUERY_STARTS, VERBS, Token, dotted_name, find, row_changes
 
 ANYTHING = Effects(None, reshapes=True, redefines=True)
 
-_ONLY_NAMES = ("SET", "VARIABLE_SET", "LOAD", "ATTACH", "DETACH")
+_SETTINGS = ("SET", "VARIABLE_SET")
+_ONLY_NAMES = ("LOAD", "ATTACH", "DETACH")
 _ONLY_STORAGE = ("PREPARE", "EXPORT", "ANALYZE", "VACUUM")
 
 
@@ -23,6 +25,8 @@ def effects_of(kind: str, tokens: Sequence[Token], catalog: Catalog) -> Effects 
         return None if only_reads else ANYTHING
     if kind == "COPY" or (kind in ("INSERT", "UPDATE", "DELETE", "MERGE_INTO") and verbs):
         return _of_row_changes(tokens, verbs, catalog)
+    if kind in _SETTINGS:  # the search path decides which macros hide rolap's
+        return Effects(reshapes=True, redefines=any(t.name in ("use", "schema", "search_path") for t in tokens[:3]))
     if kind in _ONLY_NAMES:
         return Effects(reshapes=True, redefines=True)
     if kind in _ONLY_STORAGE or [token.word for token in tokens[:2]] in (["checkpoint"], ["force", "checkpoint"]):
@@ -51,4 +55,6 @@ def _of_row_changes(tokens: Sequence[Token], verbs: list[int], catalog: Catalog)
     words = {token.word for token in tokens if token.kind == "word"}
     upserts = {"conflict", "update"} <= words or any(tokens[at + 1].word == "or" for at in verbs)
     targets = [target_of(tokens, at) for at in verbs if tokens[at].word != "insert" or upserts]
-    return Effects(frozenset(target[-1] for target in targets if target) if all(targets) else None)
+    suspects = frozenset(target[-1] for target in targets if target) if all(targets) else None
+    written = filter(None, (target_of(tokens, at) for at in verbs or [0]))
+    return Effects(suspects, reshapes=any(e.schema == SCHEMA for name in written for e in catalog.named(name[-1])))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from rolap.catalog import Catalog, Functions, Listings, read_functions
+from rolap.callables import Functions, read_functions
+from rolap.catalog import Catalog, Listings
 from rolap.errors import MaterializeError, QueryError
 from rolap.names import TableName
 from rolap.quoting import fold, quote
@@ -41,7 +42,7 @@ class Session:
         self.added_functions: set[str] = set()  # Python's, which only this connection can remove
         self.unused_functions: list[str] = []  # those to remove when the connection is free
         self._transaction: _Transaction | None = None
-        self._known_functions: tuple[int, Functions] | None = None
+        self._known_functions = database.functions
         self._own_epoch = 0  # moves with what only this connection can see
         self._catalog: tuple[int, Catalog] | None = None
         self._pinned: Listings | None = None
@@ -51,7 +52,7 @@ class Session:
         return self.connection.execute(self.catalog.parse(query), params)
 
     def bind(self, query: str, params: object = None) -> duckdb.DuckDBPyRelation:
-        return self.connection.sql(self.catalog.parse(query), params=params)
+        return self.catalog.bind(query, params)
 
     def relation(self, sql: str, params: object = None) -> duckdb.DuckDBPyRelation:
         """DuckDB's `sql`, which runs a write at once and only binds a query."""
@@ -118,6 +119,8 @@ class Session:
         epoch = self.database.function_epoch
         if self._known_functions is None or self._known_functions[0] != epoch:
             self._known_functions = epoch, read_functions(self.connection)
+            if not self._transaction:
+                self.database.share(*self._known_functions)
         return self._known_functions[1]
 
     def pin_snapshot(self) -> None:
