@@ -49,7 +49,7 @@ def calendar(executor: Executor, table: str, start: date | str, end: date | str)
 
 
 def _run(executor: Executor, sql: str) -> int:
-    reader = executor.run(Text.of(sql), {}, "auto")
+    reader = executor.run(Text.of(sql), {}, "base")
     return int(next(iter(reader.fetchall()), [0])[0])
 
 

@@ -158,11 +158,28 @@ def test_old_rows_that_were_deleted_stay_out(db: rolap.Warehouse, save: Save) ->
 def test_rows_that_may_have_been_updated_are_not_loaded_again(db: rolap.Warehouse, save: Save, change: str) -> None:
     db.sql("UPDATE sales SET amount = 0")
     db.sql(change)
-    with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
-        db.load("sales", "monday.csv")
-    nightly = db.load("sales", ["monday.csv", save("tuesday.csv", TUESDAY)])
-    assert (nightly.skipped, nightly.sources) == (["monday.csv"], ["tuesday.csv"])
-    assert "none of its rows" in nightly.notes[0]
+    for sources in "monday.csv", ["monday.csv", save("tuesday.csv", TUESDAY)]:
+        with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
+            db.load("sales", sources)
+    db.load("sales", "tuesday.csv")
+    assert db.load("sales", "*day.csv").skipped == ["monday.csv", "tuesday.csv"]
+
+
+@pytest.mark.parametrize("tuesday", [TUESDAY, TUESDAY + "  \n"], ids=["regular", "irregular"])
+def test_a_table_that_was_replaced_gets_its_files_again(db: rolap.Warehouse, save: Save, tuesday: str) -> None:
+    db.load("sales", save("tuesday.csv", tuesday + "4,1,2026-01-06,6.00\n"))
+    db.sql("CREATE OR REPLACE TABLE sales AS SELECT 9 AS id, 1 AS shop_id, DATE '2025-01-01' AS day, 19.25 AS amount")
+    assert db.load("sales", "*day.csv").rows == 4
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_a_file_is_not_skipped_for_a_value_by_chance(db: rolap.Warehouse, save: Save, is_corrected: bool) -> None:
+    if is_corrected:
+        db.load("sales", save("fix.csv", TUESDAY), mode="upsert", key="id")
+    db.sql("CREATE OR REPLACE TABLE sales AS SELECT id + 8 AS id, 1 AS shop_id, day + 9 AS day, 0 AS amount FROM sales")
+    db.sql("DELETE FROM sales WHERE id = 11")
+    with pytest.raises(LoadError, match="has none of its rows now"):
+        db.load("sales", ["monday.csv", save("tuesday.csv", HEADER + "4,1,2026-01-06,6\n")])
 
 
 def test_a_file_that_no_longer_fits_a_columns_type_is_skipped(db: rolap.Warehouse) -> None:

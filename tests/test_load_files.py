@@ -261,7 +261,7 @@ def test_a_late_word_is_reported_unless_it_makes_the_column_text(
 
 
 def test_the_proof_reads_every_block(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(plain, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(blocks, "_LINES_BYTES", 16)
     file, line = tmp_path / "in.tsv", plain.line_pattern([r"\d+", "", None], "\t")
     for bad in range(11):
         rows = "".join("1.5\tZoë\t\n" if at == bad else '"1"\t"é ""b"""\t x\r\n' for at in range(10))

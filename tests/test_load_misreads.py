@@ -207,6 +207,14 @@ def test_a_full_row_is_a_total_if_it_adds_up(db: Warehouse, rows: str, lines: li
     assert not lines or [line for (line,) in db.sql("SELECT line FROM bad ORDER BY 1")] == lines
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_a_total_that_adds_up_is_found_in_the_middle_of_a_large_file(db: Warehouse, line_end: str) -> None:
+    rows = f"{'Reno' * 100},2026,1\n" * 3_000
+    text = f"shop,year,amount\n{rows}West Total,2026,3000\n{rows}".replace("\n", line_end)
+    with pytest.raises(rolap.LoadError, match="line 3002: it looks like a row of totals"):
+        db.load("t", io.BytesIO(text.encode()))
+
+
 def test_ids_that_add_up_make_no_total(db: Warehouse) -> None:
     assert db.load("t", io.StringIO("id,title,stars\n10,Alien,5\n20,Heat,4\n30,Total Recall,3\n")).rows == 3
 

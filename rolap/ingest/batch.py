@@ -223,13 +223,13 @@ def _with_sums_checked(
 ) -> Batch:
     """Some totals are told only by adding up the other rows."""
     reason = _against_totals(options)
-    if not (reason and match.feed.mentions_totals and match.feed.mentions_totals()):
-        return batch
     fields = {name: field for name, field in match.fields.items() if name in numbers}
     amounts = [quote(name) for name, field in fields.items() if not guessing.is_key(field)]  # ids 10 and 20, then 30
     numeric = {field.sql for field in fields.values()}
     texts = [f"{cell.sql}::VARCHAR" for cell in match.feed.fields if cell.sql not in numeric]
-    if amounts and texts and (lines := find_sums(batch.rows, texts, amounts, connection)):
+    if not (reason and amounts and texts and match.feed.mentions_totals and match.feed.mentions_totals()):
+        return batch
+    if lines := find_sums(batch.rows, texts, amounts, connection):
         return replace(batch, checks=(Check(f"{LINE} IN (SELECT unnest({lines}))", reason), *batch.checks))
     return batch
 

@@ -4,16 +4,20 @@ import hashlib
 import mmap
 import os
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
+import pyarrow
+
 T = TypeVar("T")
 
 BLOCK_BYTES = 1 << 24
 
+_LINES_BYTES = 1 << 22
 _MOST_THREADS = 8
 
 
@@ -41,6 +45,32 @@ def map_blocks(path: Path, boundaries: Iterable[int], work: Callable[[memoryview
             yield from pool.map(run, pairwise(boundaries))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def line_blocks(path: Path, skip: int) -> list[int]:
+    """The boundaries of blocks of whole lines, after the first `skip`. There are none if those end in a bare CR."""
+    size, starts = path.stat().st_size, []
+    with path.open("rb") as file:
+        if any(b"\r" in file.readline(_LINES_BYTES).removesuffix(b"\r\n") for _ in range(skip)):
+            return []
+        while file.tell() < size:
+            starts.append(file.tell())
+            file.seek(_LINES_BYTES, os.SEEK_CUR)
+            file.readline()
+    return [*starts, size]
+
+
+def search(pattern: str, data: memoryview) -> bool:
+    """Arrow's RE2 takes linear time and lets go of the GIL, but is slow to import."""
+    import pyarrow.compute
+
+    return bool(pyarrow.compute.match_substring_regex(as_arrow(data), pattern)[0].as_py())
+
+
+def as_arrow(data: memoryview) -> pyarrow.Array:
+    """The bytes as one string, which is not copied."""
+    ends = array("q", [0, len(data)])
+    return pyarrow.LargeStringArray.from_buffers(1, pyarrow.py_buffer(ends), pyarrow.py_buffer(data))
 
 
 def count_lines(path: Path) -> int:

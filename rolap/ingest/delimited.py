@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import duckdb
 
 from rolap.errors import LoadError
 from rolap.ingest import plain
-from rolap.ingest.blocks import count_lines
+from rolap.ingest.blocks import count_lines, line_blocks, map_blocks, search
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
 from rolap.ingest.layout import HEAD, Layout, Row, find_layout
 from rolap.ingest.options import Options
@@ -31,7 +31,6 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _LONGEST_LINE = 1 << 21  # DuckDB's own limit
 _BUFFER_BYTES = 1 << 23  # a quarter of DuckDB's own, so that a look at the top rows costs less
 _TAIL_BYTES = 1 << 16
-_END_BYTES = 1 << 19  # a file with subtotals has one near its top, or at its end
 _UNNAMED = "it has a value in a column that the header doesn't name"
 
 _Claims = Mapping[str, tuple[str, str]]  # a field's type, and the pattern of its plain spelling
@@ -77,21 +76,19 @@ class _File:
             f" compression = 'none', hive_partitioning = false, buffer_size = {_BUFFER_BYTES}, {option})"
         )
 
-    def ends(self, skip: int) -> str:
-        """The text after the first `skip` lines, less the middle if there is much of it."""
-        with self.path.open(encoding="utf-8", errors="replace") as text:
-            deque(islice(text, skip), maxlen=0)
-            top = text.read(2 * _END_BYTES)
-        return top if len(top) < 2 * _END_BYTES else top + self._tail(_END_BYTES)
-
-    def _tail(self, size: int) -> str:
-        with self.path.open("rb") as file:
-            file.seek(max(0, self.path.stat().st_size - size))
-            return file.read().decode(errors="replace")
+    def mentions_totals(self, skip: int) -> bool:
+        """Whether any line after the first `skip` may have a total's label."""
+        if self.path.stat().st_size < plain.LEAST_BYTES:
+            with self.path.open(encoding="utf-8", errors="replace") as lines:
+                return mentions_totals("".join(islice(lines, skip, None)), re.search)
+        boundaries = line_blocks(self.path, skip) or line_blocks(self.path, 0)
+        return any(map_blocks(self.path, boundaries, partial(mentions_totals, search=search)))
 
     def last_rows(self) -> list[Row]:
         """The last few that aren't blank, backwards."""
-        lines = self._tail(_TAIL_BYTES).splitlines()
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").splitlines()
         rows: list[Row] = []
         with suppress(LoadError):  # it is the end of a value of several lines
             rows += islice((row for line in reversed(lines) for row in self.split([line]) if row.filled), TAIL)
@@ -117,7 +114,7 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
     needed = tuple(slot(at) for at in seldom_blank(body) if at < len(layout.names))
     skipped = body[0].line - 1 if body else 0
     feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True, seldom_blank=needed)
-    feed = replace(feed, mentions_totals=lambda: mentions_totals(file.ends(skipped)))
+    feed = replace(feed, mentions_totals=cache(partial(file.mentions_totals, skipped)))
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)
@@ -207,7 +204,7 @@ def _read_typed(
         return None
     with suppress(LoadError):  # half a quoted value fits no line
         claims = _upheld(claims, file.split(misfits))
-    if not claims or not plain.all_match(misfits, line(claims)):
+    if not claims or not plain.all_match(line(claims), memoryview("\n".join([*misfits, ""]).encode())):
         return None
     reader = file.reader([claims[name][0] if name in claims else "VARCHAR" for name in slots], f"skip = {skipped}")
     return _direct_rows(reader, skipped, layout, f"{next(iter(claims))} IS NOT NULL"), claims

@@ -91,11 +91,13 @@ class Loader:
             return Loaded(str(self._target.name), skipped=self._skipped, notes=self._notes)
         # Wrong names are wrong however much is read, so they are reported at once.
         match_feeds(feeds, self._target, self._options, self._session.connection)
-        is_hopeful = not (self._is_shared or self._rejects or self._options.mode == "upsert")
+        is_hopeful = not (self._is_shared or self._rejects)
         first_plan = None
         if is_hopeful:
             with suppress(LoadError, *_BAD_DATA):
                 first_plan, key = self._plan(feeds, _SAMPLE_ROWS)
+                for batch in first_plan.batches if key else ():
+                    faults.check_upsert(self._session, batch, False, self._target, key, self._options)
                 return self._write(first_plan, key, rejected=[0] * len(feeds))
         self._progress("Checking every row", 0.1)
         checked = [feed.recheck() if feed.recheck else feed for feed in feeds]
@@ -149,10 +151,11 @@ class Loader:
 
     def _fate(self, earlier: Sequence[Load], feed: Feed) -> repeats.Fate:
         """A source that no longer fits its table can't be looked for there, so the history decides."""
-        feed = feed.recheck() if feed.recheck and self._is_shared else feed
-        with suppress(LoadError, *_BAD_DATA):
-            plan, _ = self._plan([replace(feed, read_typed=None, mentions_totals=None)], _SAMPLE_ROWS)
-            return repeats.find_rows(self._session, self._target, plan.batches[0], self._options, earlier)
+        feed = replace(feed.recheck() if feed.recheck else feed, mentions_totals=None)
+        for sample in _SAMPLE_ROWS, None:
+            with suppress(LoadError, *_BAD_DATA):
+                plan, _ = self._plan([feed], sample)
+                return repeats.find_rows(self._session, self._target, plan.batches[0], self._options, earlier)
         return "kept"
 
     def _identify(self, source: Source) -> Identity:

@@ -3,19 +3,17 @@
 One regular expression over the bytes costs a sixth of the load. Checking value by value in SQL costs two thirds.
 """
 
-import os
 import re
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from rolap.ingest.blocks import BLOCK_BYTES, map_blocks
+from rolap.ingest.blocks import as_arrow, line_blocks, map_blocks, search
 from rolap.ingest.conversion import places
 from rolap.ingest.spelling import Spelling
 
-LEAST_BYTES = 1 << 24
-"""A smaller file is loaded before the proof would have started."""
+LEAST_BYTES = 1 << 17
+"""A smaller file is loaded before Arrow's functions would have been imported."""
 
 _MOST_MISFITS = 100  # in a block
 _WHOLE = r"(?:-?[1-9]\d{0,17}|-?0)"
@@ -51,7 +49,7 @@ def line_pattern(fields: Sequence[str | None], delimiter: str) -> str:
 
 def misfits(path: Path, skip: int, line: str) -> list[str] | None:
     """The lines after the first `skip` that are not empty and don't match. None if there are many."""
-    boundaries, found = list(_boundaries(path, skip)), []
+    boundaries, found = line_blocks(path, skip), []
     for lines in map_blocks(path, boundaries, partial(_misfits_in, line)):
         if lines is None:
             return None
@@ -59,33 +57,17 @@ def misfits(path: Path, skip: int, line: str) -> list[str] | None:
     return found if len(boundaries) > 1 else None
 
 
-def all_match(lines: Sequence[str], line: str) -> bool:
-    return _misfits_in(line, memoryview("".join(f"{text}\n" for text in lines).encode())) == []
-
-
-def _boundaries(path: Path, skip: int) -> Iterator[int]:
-    """Where blocks of whole lines start, and where the last ends."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        for _ in range(skip):
-            if b"\r" in file.readline(BLOCK_BYTES).removesuffix(b"\r\n"):  # lines are not what they seem
-                return
-        while file.tell() < size:
-            yield file.tell()
-            file.seek(BLOCK_BYTES, os.SEEK_CUR)
-            file.readline()
-    yield size
+def all_match(line: str, data: memoryview) -> bool:
+    """Whether each line is empty or matches."""
+    return search(rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z", data)
 
 
 def _misfits_in(line: str, data: memoryview) -> list[str] | None:
-    # Arrow's RE2 takes linear time and lets go of the GIL, but is slow to import.
     import pyarrow.compute
 
-    ends = array("q", [0, len(data)])
-    text = pyarrow.LargeStringArray.from_buffers(1, pyarrow.py_buffer(ends), pyarrow.py_buffer(data))
-    if pyarrow.compute.match_substring_regex(text, rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z")[0].as_py():
+    if all_match(line, data):
         return []
-    lines = pyarrow.compute.split_pattern(text, "\n").flatten()
+    lines = pyarrow.compute.split_pattern(as_arrow(data), "\n").flatten()
     others = lines.filter(pyarrow.compute.invert(pyarrow.compute.match_substring_regex(lines, rf"\A(?:{line})?\r?\z")))
     try:
         return list(others.to_pylist()) if len(others) <= _MOST_MISFITS else None

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rolap.errors import LoadError
 from rolap.ingest.batch import Batch
-from rolap.ingest.feed import Feed
+from rolap.ingest.feed import LINE, Feed
 from rolap.ingest.history import Identity, Load, last_load_of
 from rolap.ingest.names import name_key
 from rolap.ingest.options import Options
@@ -17,9 +17,10 @@ from rolap.ingest.target import Target
 from rolap.quoting import quote
 from rolap.store.session import Session
 
-Fate = Literal["kept", "gone", "updated or gone"]
+Fate = Literal["kept", "updated or gone", "gone"]
 
 _TOP_ROWS = 100
+_TRACED_ROWS = 20  # each is compared with every row of the table
 
 
 def reasons_to_skip(
@@ -31,38 +32,50 @@ def reasons_to_skip(
     reasons: dict[int, str] = {}
     for position, at in newest_first:
         (feed, identity), load = sources[at], earlier[position]
-        fate = "kept" if reasons or any(later.mode != "append" for later in earlier[position + 1 :]) else fate_of(feed)
+        fate = "kept" if reasons else fate_of(feed)
+        if any(later.mode != "append" for later in earlier[position + 1 :]):  # a correction accounts for much
+            fate = "updated or gone" if fate == "gone" else "kept"
         alias = "" if load.identity.source == identity.source else f" from {load.identity.source}"
         loaded = f"was loaded{alias} on {load.when}"
+        if fate == "updated or gone":
+            raise LoadError(
+                f"{feed.name} {loaded}, but the table has none of its rows now. Nothing was loaded. If they were "
+                "updated, leave the file out until a newer one is loaded. If they were deleted, or the table was "
+                "replaced, load it with --force."
+            )
         if fate == "kept":
             reasons[at] = f"Skipped {feed.name}: it {loaded}. --force appends it again."
-        elif fate == "updated or gone":
-            doubt = (
-                f"{loaded}, but the table has none of its rows now. If they were updated, leave the file out. "
-                "If they were deleted, or the table was replaced, load it with --force."
-            )
-            if len(sources) == 1:  # among others, it would hold up every night's new files
-                raise LoadError(f"{feed.name} {doubt}")
-            reasons[at] = f"Skipped {feed.name}: it {doubt}"
     return reasons
 
 
 def find_rows(session: Session, target: Target, batch: Batch, options: Options, earlier: Sequence[Load]) -> Fate:
-    """What became of a batch's rows. To load them twice is the worse mistake, so "gone" takes the lack of any trace."""
+    """What became of a batch's rows. If none is there whole, the table's size and its likest rows must agree on why."""
     computed = {name_key(name) for name in options.set}  # such as now()
     names = [quote(name) for name in batch.columns if name_key(name) not in computed]
     if not names:
         return "kept"
     rows = f"SELECT {', '.join(names)} FROM {batch.rows}"
-    top = f"{rows} LIMIT {_TOP_ROWS}"
     same = " AND ".join(f"stored.{name} IS NOT DISTINCT FROM incoming.{name}" for name in names)
-    for some in top, rows:
+    for some in f"{rows} LIMIT {_TOP_ROWS}", rows:
         if session.rows(f"SELECT 1 FROM {target.sql} AS stored SEMI JOIN ({some}) AS incoming ON {same} LIMIT 1"):
             return "kept"
-    # An UPDATE keeps the number of rows, and the values of the other columns.
+    # An UPDATE keeps the number of rows, and each row's values in the other columns.
     keeps_size = session.value(f"SELECT count(*) FROM {target.sql}") == sum(load.rows for load in earlier)
-    keeps_values = any(
-        session.rows(f"SELECT 1 FROM {target.sql} AS stored SEMI JOIN ({top}) AS incoming USING ({name}) LIMIT 1")
-        for name in names
+    likeness, keeps_a_key = _traces(session, target, f"{rows} LIMIT {_TRACED_ROWS}", names)
+    if keeps_size:
+        return "kept" if likeness > 0.5 else "updated or gone"
+    return "updated or gone" if likeness >= 0.5 or keeps_a_key else "gone"
+
+
+def _traces(session: Session, target: Target, rows: str, names: Sequence[str]) -> tuple[float, bool]:
+    """The share of a usual row's values that one stored row has, and whether a column that tells rows apart is kept."""
+    shared = " + ".join(f"((stored.{name} = incoming.{name}) IS TRUE)::INTEGER" for name in names)
+    filled = " + ".join(f"(incoming.{name} IS NOT NULL)::INTEGER" for name in names)
+    kept = ", ".join(f"max(incoming.{name}) FILTER (stored.{name} = incoming.{name}) AS {name}" for name in names)
+    is_key = " OR ".join(f"count(DISTINCT {name}) = count(*)" for name in names)
+    [(likeness, keeps_a_key)] = session.rows(
+        f"SELECT median(rolap_values), {is_key} FROM ("
+        f"SELECT max({shared}) / greatest(max({filled}), 1) AS rolap_values, {kept} FROM {target.sql} AS stored,"
+        f" (SELECT *, row_number() OVER () AS {LINE} FROM ({rows})) AS incoming GROUP BY {LINE})"
     )
-    return "updated or gone" if keeps_size != keeps_values else "kept" if keeps_size else "gone"
+    return likeness or 0, keeps_a_key

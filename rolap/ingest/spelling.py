@@ -114,14 +114,16 @@ def survey(
         f"WHEN {formatted_date('v', [options.date_format])} NOT NULL THEN 'formatted'" if options.date_format else ""
     )
     whole = "" if given else r"-?[1-9]\d{0,17}|0"  # with a format, 20260131 may be a date
+    fraction = "" if given else r"-?\d+[.,]\d+"
     found = connection.execute(
         rf"""
         WITH cells AS (
             SELECT unnest(range({len(fields)})) AS field, unnest([{values}]) AS v, {LINE} AS line FROM ({rows})
-        ), alike AS (  -- the patterns are slow, so each value meets them once, and whole numbers once for each length
+        ), alike AS (  -- the patterns are slow, so only one of the values that are alike to them meets them
             SELECT field, is_whole, count(*) AS times, min(line) AS first_line, arg_min(v, line) AS example
             FROM (SELECT *, regexp_full_match(v, {literal(whole)}) AS is_whole FROM cells WHERE v <> '')
-            GROUP BY field, is_whole, strlen(v), CASE WHEN NOT is_whole THEN v END
+            GROUP BY field, is_whole, strlen(v), CASE WHEN is_whole THEN NULL
+                WHEN regexp_full_match(v, {literal(fraction)}) THEN translate(v, '23456789', '11111111') ELSE v END
         ), bared AS (
             SELECT field, is_whole, times, first_line AS line, example AS v, {_bare("example")} AS n FROM alike
         ), formed AS (

@@ -56,7 +56,9 @@ def read_workbook(name: str, path: Path, known: Sequence[str], options: Options,
     notes = [f"{name}: left out {', '.join(map(repr, others))}. --sheet picks another sheet."]
     notes = notes if others and options.sheet is None else []
     feed = Feed(name, tidy_rows(copy, layout), fields, "row", None, (*notes, *layout.notes), part=sheet)
-    return replace(feed, mentions_totals=lambda: any(mentions_totals("\t".join(row.cells)) for row in body))
+    return replace(
+        feed, mentions_totals=lambda: mentions_totals("\n".join("\t".join(row.cells) for row in body), re.search)
+    )
 
 
 def _read(name: str, path: Path, wanted: str | None) -> tuple[str, list[str], list[Row]]:
