@@ -21,7 +21,7 @@ import pytest
 
 import rolap
 from rolap import LoadError
-from rolap.ingest import blocks, plain
+from rolap.ingest import blocks, plain, shapes
 
 CLEAN = 'id,day,name,zip,amount\n1,2026-01-02,Zoë,01234,1234.50\n2,2026-03-14,"Lee, J",90210,-0.25\n'
 NAMES = ["id", "day", "name", "zip", "amount"]
@@ -288,6 +288,43 @@ def test_what_a_workbook_shows_is_what_is_loaded(load: Load) -> None:
 
 def test_a_json_key_that_comes_late_is_kept(load: Load) -> None:
     assert load('{"a": 1}\n' * 3_000 + '{"a": 2, "b/c": {"d": [1]}}\n')[-1] == (2, '{"d":[1]}')
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "kind", "is_proven"),
+    [
+        ("17", "-999999999999999999", None, True),
+        ("1.25", "9999999999999.99", "DECIMAL(38,10)", True),
+        ("0.29", "-0", "VARCHAR", True),
+        ("0.123456789", "1e-7", None, True),
+        ("1.0", "1.5", "INTEGER", True),
+        ("17", "300", "TINYINT", True),
+        ('"2026-01-02"', r'"\u0032026-01-03"', None, True),
+        ('"a"', r'"\x"', None, True),
+        ("true", "null", None, True),
+        ("17", '1, "v": 2', None, True),
+        ("17", "1.5", None, False),
+        ("1.25", "1.255", None, False),
+        ("17", '"n/a"', None, False),
+        ("null", "3", None, False),
+        ("17", '1, "late": 2', None, False),
+    ],
+)
+def test_large_json_loads_as_small_json_does(
+    db: rolap.Warehouse, load: Load, tmp_path: Path, monkeypatch, usual: str, last: str, kind: str, is_proven: bool
+) -> None:
+    monkeypatch.setattr(shapes, "HEAD", 2)
+    outcomes = []
+    for least_bytes in plain.LEAST_BYTES, 0:
+        monkeypatch.setattr(plain, "LEAST_BYTES", least_bytes)
+        text = f'{{"é \'x\'":1,"v":{usual}}}\n' * 2 + f'\n{{"v": {last}}}'
+        try:
+            outcomes.append((load(text, "in.jsonl", types=kind and {"v": kind}), db.sql("FROM t").types))
+        except LoadError as error:
+            outcomes.append(str(error))
+        db.sql("DROP TABLE IF EXISTS t")
+    assert outcomes[0] == outcomes[1]
+    assert bool(shapes.prove_shapes(tmp_path / "in.jsonl")) == is_proven
 
 
 def sqlite_cursor() -> sqlite3.Cursor:

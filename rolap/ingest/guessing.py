@@ -14,7 +14,7 @@ Family = Literal["number", "date", "boolean", "text"]
 _KEY_WORDS = frozenset({"id", "key", "code", "no", "nr", "number", "ref", "version", "account"})
 _CODE_WORDS = frozenset({"zip", "zipcode", "postal", "postcode", "plz", "phone", "fax", "ean", "upc", "isbn"})
 _WITH_UNIT = re.compile(r"[-+]?\d[\d,. ]*\s?([%°]|[^\W\d]{1,3})|[A-Z]{3} ?[-+]?\d[\d ]*[.,]\d\d")
-_MOST_PLACES = 6  # more than money has
+MOST_PLACES = 6  # more than money has
 _DOUBLE_DIGITS = 17
 _SERIAL_DAYS = range(20_000, 60_000)
 
@@ -44,7 +44,7 @@ def number_type(field: Field, seen: Sequence[tuple[Tally, Spelling]]) -> str:
     """Amounts get an exact type, with room for cents and for larger amounts to come."""
     numbers = [(tally, _places(tally, spelling)) for tally, spelling in seen if tally.form in NUMBERS]
     scale, digits = max(places for _, places in numbers), max(tally.digits for tally, _ in numbers)
-    if any(tally.form == "exponent" for tally, _ in numbers) or (scale > _MOST_PLACES and digits <= _DOUBLE_DIGITS):
+    if any(tally.form == "exponent" for tally, _ in numbers) or (scale > MOST_PLACES and digits <= _DOUBLE_DIGITS):
         return "DOUBLE"
     if not scale or is_key(field):
         return "BIGINT"

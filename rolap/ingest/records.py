@@ -1,15 +1,19 @@
 """JSON: one object a line, or one array of objects."""
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from rolap.errors import LoadError
+from rolap.ingest import plain
 from rolap.ingest.blocks import count_lines
 from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
 from rolap.ingest.options import first_line
+from rolap.ingest.shapes import prove_shapes
 from rolap.quoting import literal
 
 _NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
@@ -18,7 +22,29 @@ _NULL_FLAW = f"CASE WHEN coalesce(json::VARCHAR, 'null') = 'null' THEN {literal(
 
 
 def read_records(name: str, path: Path, space: Workspace) -> Feed:
-    """The feed of a UTF-8 file. Every record is read for its keys, so that one that comes late is not lost."""
+    """The feed of a UTF-8 file."""
+    is_large = path.stat().st_size >= plain.LEAST_BYTES
+    if not (shapes := is_large and prove_shapes(path)):
+        return _read_any(name, path, space)
+
+    def rows(types: Mapping[str, str]) -> str:
+        columns = ", ".join(
+            f"{literal(key)}: {literal(types.get(slot(at), 'VARCHAR'))}" for at, key in enumerate(shapes)
+        )
+        reader = f"read_json({_arguments(path, 'newline_delimited')}, records = true, columns = {{{columns}}})"
+        return numbered(f"{reader} AS source({', '.join(map(slot, range(len(shapes))))})")
+
+    def read_typed(wanted: Mapping[str, tuple[str, str]]) -> tuple[str, Collection[str]]:
+        by_slot = {slot(at): shape for at, shape in enumerate(shapes.values())}
+        types = {name: kind for name, (kind, _) in wanted.items() if name in by_slot and by_slot[name].fits(kind)}
+        return rows(types), types
+
+    fields = tuple(_field(key, at, shape.kind) for at, (key, shape) in enumerate(shapes.items()))
+    return Feed(name, rows({}), fields, "line", recheck=partial(_read_any, name, path, space), read_typed=read_typed)
+
+
+def _read_any(name: str, path: Path, space: Workspace) -> Feed:
+    """Every record is read for its keys, so that one that comes late is not lost."""
     with path.open(encoding="utf-8-sig") as text:
         start = text.read(1024).lstrip()[:1]
     if start == "[":
@@ -39,8 +65,11 @@ def read_records(name: str, path: Path, space: Workspace) -> Feed:
 
 
 def _objects(path: Path, form: str) -> str:
-    options = f"format = {literal(form)}, compression = 'uncompressed', hive_partitioning = false"
-    return f"read_json_objects({file_literal(path)}, {options})"
+    return f"read_json_objects({_arguments(path, form)})"
+
+
+def _arguments(path: Path, form: str) -> str:
+    return f"{file_literal(path)}, format = {literal(form)}, compression = 'uncompressed', hive_partitioning = false"
 
 
 def _structure(objects: str, space: Workspace) -> tuple[object, int]:
