@@ -156,14 +156,16 @@ def _pending(aggregate: Aggregate, state: State) -> _Pending:
 
 
 def _bytes(aggregate: Aggregate, state: State, block_size: int) -> int:
-    """Its blocks on disk, shared ones included; or, until a checkpoint has written it, 8 bytes a value."""
-    catalog, blocks = state.session.catalog, 0
+    """Its blocks on disk, shared ones included. If it is too small to fill one or not yet written, 8 bytes a value."""
+    catalog, contents = state.session.catalog, aggregate.contents
+    values = contents.rows * len(aggregate.design.names) + sum(contents.entries.values())
+    estimate = 8 * values + contents.rows * sum(aggregate.bits.values()) // 8
+    if estimate < block_size:
+        return estimate
+    blocks = 0
     for table in filter(catalog.entry, (aggregate.table, *aggregate.dictionaries.values())):
         blocks += state.session.value(
             "SELECT count(DISTINCT block) FROM (SELECT unnest(list_append(additional_block_ids, block_id)) AS block"
             f" FROM pragma_storage_info({literal(catalog.sql(table))})) WHERE block >= 0"
         )
-    estimate = 8 * aggregate.contents.rows * len(aggregate.design.names)
-    if blocks == 1:  # which it probably shares
-        return min(estimate, block_size)
     return blocks * block_size or estimate

@@ -11,7 +11,7 @@ from itertools import count
 
 import duckdb
 
-from rolap.aggregates.aggregate import Aggregate, add_aggregate, erase_aggregate, write_aggregate
+from rolap.aggregates.aggregate import Aggregate, drop_tables, write_aggregates
 from rolap.aggregates.build import RollUp, build, roll_ups
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
@@ -81,6 +81,7 @@ def drop(session: Session, aggregates: Sequence[Aggregate], indexes: Sequence[In
     with upkeep.tidy_files(session), schema.maintenance(session):
         for aggregate in aggregates:
             _erase(session, aggregate)
+        write_aggregates(session, aggregates, [])
         for index in indexes:
             erase_index(session, index)
         left = State(session)
@@ -97,22 +98,21 @@ class _Round:
         self.state = State(session)
         self.outcome = Outcome()
         self.fresh: list[Aggregate] = []
+        self.stale: list[Aggregate] = []
         self.parents: list[Aggregate] = []
         self.fresh_indexes: list[Index] = []
         self._numbers = count(max((aggregate.number for aggregate in self.state.aggregates), default=0) + 1)
 
     def run(self, progress: Progress) -> Outcome:
-        work, stale = self.work, []
+        work, rebuilds = self.work, list[Aggregate]()
         for aggregate in self.state.aggregates:
             progress(f"Checking {aggregate.name}", 0)
             if aggregate.name in work.drop:
                 _erase(self.session, aggregate)
             elif reason := self._catch_up(aggregate):
-                stale.append(replace(aggregate, stale=reason))
-        rebuilds = [old for old in stale if old.name in work.rebuild or old.name in work.repair]
+                is_asked = aggregate.name in work.rebuild or aggregate.name in work.repair
+                (rebuilds if is_asked else self.stale).append(replace(aggregate, stale=reason))
         steps = len(rebuilds) + len(work.new) + 1
-        for aggregate in stale:
-            write_aggregate(self.session, aggregate)
         for done, old in enumerate(sorted(rebuilds, key=lambda old: -old.contents.rows)):
             progress(f"Rebuilding {old.name}", done / steps)
             self._rebuild(old)
@@ -122,9 +122,10 @@ class _Round:
                 self._build(definition, self.state.designer.design(definition))
         for scaffold in self.parents:
             if scaffold.definition.is_scaffold:
-                erase_aggregate(self.session, scaffold)
+                drop_tables(self.session, scaffold)
         for fact, budget in work.budgets.items():
             self._keep_within(fact, budget)
+        write_aggregates(self.session, self.state.aggregates, [*self.fresh, *self.stale])
         for index in self.state.indexes:
             if index.name not in work.indexes:
                 self._keep_up(index, progress)
@@ -162,7 +163,6 @@ class _Round:
                 return _UNMERGED
             with _step("refresh", name):
                 aggregate = apply(self.session, delta)
-            write_aggregate(self.session, aggregate)
             self.outcome.merged.append(aggregate)
         self.fresh.append(aggregate)
         self.parents.append(aggregate)
@@ -188,10 +188,10 @@ class _Round:
             design = self.state.designer.design(old.definition)
         except Refusal as refusal:
             self.outcome.failed[old.name] = str(refusal)
-            write_aggregate(self.session, replace(old, stale=f"it is stale, and can't be rebuilt: {refusal}"))
+            self.stale.append(replace(old, stale=f"it is stale, and can't be rebuilt: {refusal}"))
             return
         with _step("rebuild", old.name):
-            erase_aggregate(self.session, old)
+            drop_tables(self.session, old)
             self._build(old.definition, design, old.view_ddl)
 
     def _build(self, definition: Definition, design: Design, view_ddl: str | None = None) -> None:
@@ -201,15 +201,14 @@ class _Round:
         aggregate = replace(aggregate, view_ddl=view_ddl)
         self.parents.append(aggregate)
         if not definition.is_scaffold:
-            add_aggregate(self.session, aggregate)
             self.fresh.append(aggregate)
             self.outcome.built.append(aggregate)
 
     def _rolled_up(self, design: Design) -> RollUp | None:
         """The design's rows from the smallest aggregate that can give them."""
         catalog, facts = self.session.catalog, self.state.size(table_name(design.fact))
-        parents = {parent: catalog.sql(parent.table) for parent in self.parents if parent.contents.rows < facts}
-        for roll_up in roll_ups(design, parents, Binder(catalog)):
+        parents = [parent for parent in self.parents if parent.contents.rows < facts]
+        for roll_up in roll_ups(design, parents, lambda parent: catalog.sql(parent.table), Binder(catalog)):
             with suppress(Damage):
                 if roll_up.parent in self.state.aggregates:  # and so not written in this round
                     self.state.check_intact(roll_up.parent)
@@ -225,7 +224,7 @@ class _Round:
             if aggregate.contents.rows <= budget:
                 budget -= aggregate.contents.rows
             else:
-                erase_aggregate(self.session, aggregate)
+                drop_tables(self.session, aggregate)
                 self.fresh.remove(aggregate)
                 self.outcome.built.remove(aggregate)
 
@@ -280,7 +279,7 @@ class _Round:
 
 
 def _erase(session: Session, aggregate: Aggregate) -> None:
-    erase_aggregate(session, aggregate)
+    drop_tables(session, aggregate)
     view = aggregate.definition.view
     entry = session.catalog.entry(view) if view else None
     if entry and entry.definition == aggregate.view_ddl:  # else the name is now the user's own

@@ -102,10 +102,9 @@ def create(
         new = []
     work = Work(new, repair=kept, drop=replacing, budgets=budgets or {})
     built = maintain(state.session, work, progress).built if new or kept else []
-    now, fresh = State(state.session), {aggregate.name for aggregate in built}
-    return [
-        report(require(now, name), now, name in fresh) for name in (*(d.name for d in new if d.name in fresh), *kept)
-    ]
+    now, fresh = State(state.session), {aggregate.name: aggregate for aggregate in built}
+    reports = [report(fresh[d.name], now, is_new=True) for d in new if d.name in fresh]
+    return reports + [report(require(now, name), now, name in fresh) for name in kept]
 
 
 def refresh(

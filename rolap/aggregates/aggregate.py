@@ -1,7 +1,7 @@
 """A built aggregate, and how its description is kept in the warehouse."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -25,9 +25,14 @@ class Contents:
     """Facts about an aggregate's table."""
 
     rows: int = 0
-    hash: str = "0"  # of its partials, which an export or another tool could have damaged
+    hash: int = 0  # of its partials, which an export or another tool could have damaged
     unsorted: int = 0  # rows that refreshes have put at the end
     entries: Mapping[str, int] = field(default_factory=dict)  # in each column of lists
+
+    def plus(self, other: "Contents", sign: int = 1) -> "Contents":
+        """After other rows have come or, with a sign of -1, gone."""
+        entries = {name: count + sign * other.entries[name] for name, count in self.entries.items()}
+        return Contents(self.rows + sign * other.rows, self.hash + sign * other.hash, self.unsorted, entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +75,19 @@ def read_aggregates(session: Session) -> list[Aggregate]:
     return [_aggregate(*row) for row in schema.stored(session, "aggregates", "*")]
 
 
-def write_aggregate(session: Session, aggregate: Aggregate) -> None:
-    _forget(session, aggregate)
-    add_aggregate(session, aggregate)
+def write_aggregates(session: Session, before: Collection[Aggregate], after: Collection[Aggregate]) -> None:
+    """Change the stored descriptions from those of `before` to those of `after`."""
+    if gone := ", ".join(str(aggregate.number) for aggregate in {*before} - {*after}):
+        session.rows(f"DELETE FROM {session.catalog.own('aggregates')} WHERE number IN ({gone})")
+    schema.insert(session, "aggregates", [_row(aggregate) for aggregate in {*after} - {*before}])
 
 
-def add_aggregate(session: Session, aggregate: Aggregate) -> None:
+def drop_tables(session: Session, aggregate: Aggregate) -> None:
+    for table in (aggregate.table, *aggregate.dictionaries.values()):
+        session.rows(f"DROP TABLE IF EXISTS {session.catalog.sql(table)}")
+
+
+def _row(aggregate: Aggregate) -> tuple[object, ...]:
     description = {
         "sql": aggregate.definition.sql,
         "view": aggregate.definition.view,
@@ -83,34 +95,24 @@ def add_aggregate(session: Session, aggregate: Aggregate) -> None:
         "view_ddl": aggregate.view_ddl,
         "meaning": aggregate.meaning,
         "bits": aggregate.bits,
-        "contents": vars(aggregate.contents),
+        "contents": vars(aggregate.contents) | {"hash": str(aggregate.contents.hash)},
         "stale": aggregate.stale,
         "design": _describe(aggregate.design),
     }
-    values = [aggregate.number, aggregate.name, aggregate.refreshed_at, json.dumps(description)]
-    session.rows(f"INSERT INTO {session.catalog.own('aggregates')} VALUES (?, ?, ?, ?)", values)
-
-
-def erase_aggregate(session: Session, aggregate: Aggregate) -> None:
-    for table in (aggregate.table, *aggregate.dictionaries.values()):
-        session.rows(f"DROP TABLE IF EXISTS {session.catalog.sql(table)}")
-    _forget(session, aggregate)
-
-
-def _forget(session: Session, aggregate: Aggregate) -> None:
-    session.rows(f"DELETE FROM {session.catalog.own('aggregates')} WHERE number = {aggregate.number}")
+    return aggregate.number, aggregate.name, aggregate.refreshed_at, json.dumps(description)
 
 
 @lru_cache(maxsize=4096)
 def _aggregate(number: int, name: str, refreshed_at: datetime, description: str) -> Aggregate:
     stored = json.loads(description)
+    contents = stored["contents"]  # the hash of no rows may be stored as "None"
     return Aggregate(
         number,
         Definition(name, stored["sql"], stored["view"] and TableName(*stored["view"]), is_advised=stored["advised"]),
         _design(stored["design"]),
         stored["meaning"],
         stored["bits"],
-        Contents(**stored["contents"]),
+        Contents(**contents | {"hash": int(contents["hash"]) if contents["rows"] else 0}),
         stored["stale"],
         stored["view_ddl"],
         refreshed_at,

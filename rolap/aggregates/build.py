@@ -1,6 +1,6 @@
 """Building an aggregate's table: from the smallest built aggregate that can give it, or else from the facts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -43,27 +43,26 @@ class RollUp(NamedTuple):
 def build(session: Session, number: int, definition: Definition, design: Design, roll_up: RollUp | None) -> Aggregate:
     """Create the aggregate's tables: by a roll-up, or else from the facts."""
     aggregate = Aggregate(number, definition, design, meaning_of(design.terms, Binder(session.catalog)), bits={})
-    if roll_up and roll_up.parent.contents.rows <= _FEW_ROWS:
-        session.rows(f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS {roll_up.sql}")
-        return with_contents(session, aggregate, unsorted=0)
     if roll_up:
-        return store(session, aggregate, roll_up.sql)
+        return store(session, aggregate, roll_up.sql, at_most=roll_up.parent.contents.rows)
     if session.spark and session.catalog.files(aggregate.fact):
-        return store(session, session.spark.scan(session, aggregate, _STAGE), None)
+        return _store_stage(session, session.spark.scan(session, aggregate, _STAGE))
     if aggregate.dictionaries:
         aggregate = _with_dictionaries(session, aggregate)
     scan_facts(session, aggregate, _STAGE)
-    return store(session, aggregate, None)
+    return _store_stage(session, aggregate)
 
 
-def roll_ups(design: Design, parents: Mapping[Aggregate, str], binder: Binder) -> Iterator[RollUp]:
-    """The parents that can give a design's rows, smallest first. Each parent comes with SQL for its own."""
+def roll_ups(
+    design: Design, parents: Iterable[Aggregate], rows_of: Callable[[Aggregate], str], binder: Binder
+) -> Iterator[RollUp]:
+    """The parents that can give a design's rows, smallest first. `rows_of` gives the SQL for a parent's own."""
     if any(partial.needs_dictionary for partial in design.partials):
         return  # it has codes of its own
     for parent in sorted(parents, key=lambda parent: parent.contents.rows):
         if parent.design.fact == design.fact:
             with suppress(Refusal):
-                yield RollUp(parent, _roll_up(design, parent.design, parents[parent], binder))
+                yield RollUp(parent, _roll_up(design, parent.design, rows_of(parent), binder))
 
 
 def _roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -> str:
@@ -74,15 +73,18 @@ def _roll_up(design: Design, parent: Design, parent_rows: str, binder: Binder) -
     return merge_groups(design, f"SELECT {', '.join(columns)} FROM {answer.relation}{where(answer.conditions)}")
 
 
-def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate:
-    """Make the aggregate's table from a SELECT, or from the staging table.
-
-    Rows are sorted by their first keys, so that a filter on those skips most of the table, and sums are stored in
-    64 bits where they fit.
-    """
-    design = aggregate.design
-    if rows:
+def store(session: Session, aggregate: Aggregate, rows: str, at_most: int) -> Aggregate:
+    """Make the aggregate's table from a SELECT that gives `at_most` so many rows."""
+    if at_most > _FEW_ROWS:
         session.rows(f"CREATE OR REPLACE TEMP TABLE {_STAGE} AS {rows}")
+        return _store_stage(session, aggregate)
+    session.rows(f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS {rows}")
+    return with_contents(session, aggregate, measure(session, aggregate))
+
+
+def _store_stage(session: Session, aggregate: Aggregate) -> Aggregate:
+    """Sort the rows by their first keys, so that filters can skip, and store the sums in 64 bits where they fit."""
+    design = aggregate.design
     sums = [design.column(partial) for partial in design.partials if partial.kind == "sum"]
     fitting = "".join(f", coalesce(max(abs(CAST({column} AS DOUBLE))), 0), typeof(max({column}))" for column in sums)
     ((count, *measured),) = session.rows(f"SELECT count(*){fitting} FROM {_STAGE}")
@@ -98,24 +100,27 @@ def store(session: Session, aggregate: Aggregate, rows: str | None) -> Aggregate
         f"CREATE OR REPLACE TABLE {session.catalog.sql(aggregate.table)} AS SELECT {columns} FROM {_STAGE}{order}"
     )
     session.rows(f"DROP TABLE temp.main.{_STAGE}")
-    return with_contents(session, aggregate, unsorted=0)
+    return with_contents(session, aggregate, measure(session, aggregate))
 
 
-def with_contents(session: Session, aggregate: Aggregate, unsorted: int) -> Aggregate:
+def with_contents(session: Session, aggregate: Aggregate, contents: Contents) -> Aggregate:
     """The aggregate, as its table now stands after a change."""
     session.vouch_for(aggregate.table)
-    contents = replace(measure(session, aggregate), unsorted=unsorted)
     return replace(aggregate, contents=contents, refreshed_at=datetime.now())
 
 
-def measure(session: Session, aggregate: Aggregate) -> Contents:
+def measure(session: Session, aggregate: Aggregate, rows: str | None = None) -> Contents:
+    """The contents of the aggregate's table, or of the `rows` of it that a statement returns."""
     design, table = aggregate.design, session.catalog.sql(aggregate.table)
     stored = session.connection.sql(f"FROM {table}")
     partials = list(map(Column, stored.columns, map(str, stored.types)))[len(design.keys) :]
     lists = [design.names[partial] for partial in design.partials if partial.rules.is_list]
     lengths = "".join(f", coalesce(sum(len({quote(name)})), 0)" for name in lists)
-    ((rows, total, *entries),) = session.rows(f"SELECT count(*), sum({row_hash(partials)}){lengths} FROM {table}")
-    return Contents(rows, str(total), 0, dict(zip(lists, entries, strict=True)))
+    ((count, total, *entries),) = session.rows(
+        f"WITH rolap_measured AS ({rows or f'FROM {table}'})"
+        f" SELECT count(*), sum({row_hash(partials)}){lengths} FROM rolap_measured"
+    )
+    return Contents(count, total or 0, 0, dict(zip(lists, entries, strict=True)))
 
 
 def _narrow_type(kind: str, largest: float) -> str | None:
@@ -173,7 +178,10 @@ def with_longer_bitmaps(session: Session, aggregate: Aggregate) -> Aggregate:
             bits[name] = _bitmap_length(values)
             padded = f"CAST(rpad(CAST({quote(name)} AS VARCHAR), {bits[name]}, '0') AS BIT)"
             session.rows(f"UPDATE {catalog.sql(aggregate.table)} SET {quote(name)} = {padded}")
-    return replace(aggregate, bits=bits)
+    if bits == aggregate.bits:
+        return aggregate
+    contents = replace(measure(session, aggregate), unsorted=aggregate.contents.unsorted)
+    return replace(aggregate, bits=bits, contents=contents)
 
 
 def _bitmap_length(values: int) -> int:

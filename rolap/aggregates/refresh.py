@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rolap.aggregates.aggregate import Aggregate
-from rolap.aggregates.build import store, with_contents, with_longer_bitmaps
+from rolap.aggregates.aggregate import Aggregate, Contents
+from rolap.aggregates.build import measure, store, with_contents, with_longer_bitmaps
 from rolap.aggregates.delta import Delta, losses, netted, tally, touched_rows
 from rolap.aggregates.grouping import merge_groups, stored_dictionaries
 from rolap.aggregates.scan import scan_facts
@@ -22,15 +22,17 @@ def apply(session: Session, delta: Delta) -> Aggregate:
     aggregate = _compute(session, delta)
     design, table = aggregate.design, session.catalog.sql(aggregate.table)
     ((added, retracts),) = session.rows(tally(design, "rolap_delta"))
-    if retracts:
-        _replace_touched_groups(session, aggregate)
+    at_most, unsorted = aggregate.contents.rows + added, aggregate.contents.unsorted + added
+    is_untidy = unsorted > _MOST_UNSORTED_SHARE * aggregate.contents.rows
+    if is_untidy and not (retracts and losses(design)):
+        aggregate = store(session, aggregate, netted(design, table, "rolap_delta"), at_most)
     else:
-        session.rows(f"INSERT INTO {table} FROM rolap_delta")
+        change = _replace_groups(session, aggregate) if retracts else _insert(session, aggregate, "FROM rolap_delta")
+        aggregate = with_contents(session, aggregate, replace(aggregate.contents.plus(change), unsorted=unsorted))
+        if is_untidy:
+            aggregate = store(session, aggregate, merge_groups(design, f"FROM {table}"), at_most)
     session.rows("DROP TABLE temp.main.rolap_delta")
-    unsorted = aggregate.contents.unsorted + added
-    if unsorted > _MOST_UNSORTED_SHARE * aggregate.contents.rows:
-        return store(session, aggregate, merge_groups(design, f"FROM {table}"))
-    return with_contents(session, aggregate, unsorted)
+    return aggregate
 
 
 def _compute(session: Session, delta: Delta) -> Aggregate:
@@ -46,22 +48,31 @@ def _compute(session: Session, delta: Delta) -> Aggregate:
     return aggregate
 
 
-def _replace_touched_groups(session: Session, aggregate: Aggregate) -> None:
+def _insert(session: Session, aggregate: Aggregate, rows: str) -> Contents:
+    return measure(session, aggregate, f"INSERT INTO {session.catalog.sql(aggregate.table)} {rows} RETURNING *")
+
+
+def _replace_groups(session: Session, aggregate: Aggregate) -> Contents:
+    """Net the groups that the signed rows belong to. Returns by how much that changes the table's contents."""
     design, table = aggregate.design, session.catalog.sql(aggregate.table)
-    touched = touched_rows(design, table, "rolap_delta")
+    touched, old = touched_rows(design, table, "rolap_delta"), "SELECT * EXCLUDE (rolap_row) FROM rolap_touched"
     session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_touched AS SELECT stored.rowid AS rolap_row, * FROM {touched}")
     session.rows(f"DELETE FROM {table} WHERE rowid IN (SELECT rolap_row FROM rolap_touched)")
-    is_lost = f"{' OR '.join(losses(design).values()) or 'false'} AS rolap_lost"
-    groups = netted(design, "(SELECT * EXCLUDE (rolap_row) FROM rolap_touched)", "rolap_delta", [is_lost])
-    session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_touched AS {groups}")
-    session.rows(f"INSERT INTO {table} SELECT * EXCLUDE (rolap_lost) FROM rolap_touched WHERE NOT rolap_lost")
-    lost = "(FROM rolap_touched WHERE rolap_lost)"
-    if session.value(f"SELECT count(*) FROM {lost}"):
-        _recompute(session, aggregate, lost)
+    gone = measure(session, aggregate, old)
+    if tests := losses(design).values():
+        groups = netted(design, f"({old})", "rolap_delta", [f"{' OR '.join(tests)} AS rolap_lost"])
+        session.rows(f"CREATE OR REPLACE TEMP TABLE rolap_touched AS {groups}")
+        new = _insert(session, aggregate, "SELECT * EXCLUDE (rolap_lost) FROM rolap_touched WHERE NOT rolap_lost")
+        lost = "(FROM rolap_touched WHERE rolap_lost)"
+        if session.value(f"SELECT count(*) FROM {lost}"):
+            new = new.plus(_recompute(session, aggregate, lost))
+    else:
+        new = _insert(session, aggregate, netted(design, f"({old})", "rolap_delta"))
     session.rows("DROP TABLE temp.main.rolap_touched")
+    return new.plus(gone, sign=-1)
 
 
-def _recompute(session: Session, aggregate: Aggregate, groups: str) -> None:
+def _recompute(session: Session, aggregate: Aggregate, groups: str) -> Contents:
     """Store netted groups, with the partials that can't retract read from the facts again."""
     design, partials = aggregate.design, losses(aggregate.design)
     scan_facts(session, aggregate, "rolap_recomputed", groups, partials)
@@ -69,5 +80,6 @@ def _recompute(session: Session, aggregate: Aggregate, groups: str) -> None:
         f"SELECT * EXCLUDE ({', '.join(map(design.column, partials))}) FROM {groups}"
         f" UNION ALL BY NAME SELECT * EXCLUDE ({design.column(ROWS)}) FROM rolap_recomputed"
     )
-    session.rows(f"INSERT INTO {session.catalog.sql(aggregate.table)} {merge_groups(design, halves)}")
+    new = _insert(session, aggregate, merge_groups(design, halves))
     session.rows("DROP TABLE temp.main.rolap_recomputed")
+    return new

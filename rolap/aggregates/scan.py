@@ -33,11 +33,11 @@ def scan_facts(
     if partials:
         aggregate = replace(aggregate, design=aggregate.design.keeping([ROWS, *partials]))
     design = aggregate.design
-    arms = [_Arm.of(session, design, root) for root in design.joins if root.parent == design.fact]
+    roots = [join for join in design.joins if join.parent == design.fact]
+    spare_keys, binder = _spare_keys(session, roots, tables), Binder(session.catalog)
+    arms = [_Arm.of(design, root, spare_keys.get(root), binder) for root in roots]
     plain = [key for key in design.keys if not any(key in arm.keys for arm in arms)]
     read = attributes_of([*plain, *design.filters, *(term for p in design.partials for term in p.arguments)])
-    for arm in arms:
-        arm.create(session, design, read, only)
 
     def within(rows: str) -> str:
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'found', 'wanted')}" if only else ""
@@ -47,23 +47,32 @@ def scan_facts(
     keys = {design.column(key): key.sql for key in plain} | {arm.code: arm.code for arm in arms}
     decoding = "".join(f" JOIN {arm.codes} USING ({arm.code})" for arm in arms)
     grouped = group_facts(aggregate, facts, dictionaries, keys)
-    session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {within(f'({grouped}){decoding}')}")
+    numbered = "WITH " * bool(arms) + ", ".join(arm.numbered(design, tables, read, only) for arm in arms)
+    session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {numbered} {within(f'({grouped}){decoding}')}")
     counted = f"SELECT coalesce(sum({design.column(ROWS)}), 0) FROM "
     expected = counted + only if only else f"SELECT count(*) FROM {tables(design.fact)}"
     if arms and session.value(f"SELECT ({counted}{into}) < ({expected})"):
-        roots = [arm.tables[0] for arm in arms]
         unmatched = " OR ".join(f"{design.column(root.matched.term)} IS NULL" for root in roots)
         session.rows(f"DELETE FROM {into} WHERE {unmatched}")  # the second pass finds these groups whole
         orphans = star_sql(design.tables, design.attributes, _with_orphans_only(design, roots, tables))
         session.rows(f"INSERT INTO {into} {within(f'({group_facts(aggregate, orphans, dictionaries)})')}")
-    for arm in arms:
-        session.rows(f"DROP TABLE temp.main.{arm.codes}; DROP TABLE temp.main.{arm.members}")
 
 
 def has_row(join: Table, parent: str, keys: str) -> str:
     """SQL for whether a row of the join's parent has its key among the rows of a relation."""
     equal = " AND ".join(f"{parent}.{quote(theirs.name)} = rolap_keys.{quote(ours.name)}" for theirs, ours in join.on)
     return f"EXISTS (SELECT 1 FROM {keys} AS rolap_keys{where([equal])})"
+
+
+def _spare_keys(session: Session, roots: Sequence[Table], tables: Relations) -> dict[Table, int]:
+    """For each join on one integer, a key that no member has. Next to theirs, it keeps the join an array's look-up."""
+    least = {
+        root: f"(SELECT min({quote(root.on[0][1].name)}) FROM {tables(root)})"
+        for root in roots
+        if len(root.on) == 1 and all(_INTEGER.fullmatch(column.type) for column in root.on[0])
+    }
+    (keys,) = session.rows(f"SELECT {', '.join(least.values())}") if least else [()]
+    return {root: (key or 0) - 1 for root, key in zip(least, keys, strict=True)}
 
 
 def _with_orphans_only(design: Design, roots: Sequence[Table], tables: Relations) -> Relations:
@@ -79,18 +88,13 @@ class _Arm:
     number: int
     tables: list[Table]
     keys: list[Term]  # those of the aggregate's that one code stands for
-    # A key that no member has. A member with nothing but NULLs gets it, so that NULL foreign keys need no second pass.
-    spare_key: int | None
+    spare_key: int | None  # of an extra member with nothing but NULLs, so that NULL foreign keys need no second pass
 
     @staticmethod
-    def of(session: Session, design: Design, root: Table) -> "_Arm":
-        tables, binder = [join for join in design.joins if join.path[0] == root], Binder(session.catalog)
+    def of(design: Design, root: Table, spare_key: int | None, binder: Binder) -> "_Arm":
+        tables = [join for join in design.joins if join.path[0] == root]
         # An expression is left to the facts, since it might fail on a dimension's row that no fact refers to.
         keys = [k for k in design.keys if k.attribute and k.attribute.table in tables and not binder.is_loose(k)]
-        spare_key = None
-        if len(root.on) == 1 and all(_INTEGER.fullmatch(column.type) for column in root.on[0]):
-            least = f"SELECT min({quote(root.on[0][1].name)}) FROM {base_tables(session.catalog)(root)}"
-            spare_key = (session.value(least) or 0) - 1  # next to the others, so that the join stays an array's look-up
         return _Arm(design.joins.index(root), tables, keys, spare_key)
 
     @property
@@ -112,25 +116,23 @@ class _Arm:
         keys = (f"{self._or_spare(key.sql)} = {name}" for name, key in self._named(self.tables[0].foreign_key))
         return f" JOIN {self.members} ON {' AND '.join(keys)}"
 
-    def create(self, session: Session, design: Design, read: Sequence[Attribute], only: str | None) -> None:
-        """Create its two tables. Members keep those of the `read` attributes that are theirs."""
+    def numbered(self, design: Design, tables: Relations, read: Sequence[Attribute], only: str | None) -> str:
+        """Its two tables, for a WITH clause. Members keep those of the `read` attributes that are theirs."""
         join_keys = dict(self._named(self.tables[0].key))
         rows = (
             f"SELECT *, {', '.join(f'{key.sql} AS {name}' for name, key in join_keys.items())}"
-            f" FROM {star_sql(self.tables, design.attributes, base_tables(session.catalog))}"
+            f" FROM {star_sql(self.tables, design.attributes, tables)}"
         )
         if self.spare_key is not None:
             rows += f" UNION ALL BY NAME SELECT {self.spare_key} AS {next(iter(join_keys))}"
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'arm', 'wanted', self.keys)}" if only else ""
-        session.rows(
-            f"CREATE OR REPLACE TEMP TABLE {self.codes} AS SELECT *, row_number() OVER ()::INTEGER AS {self.code}"
-            f" FROM (SELECT DISTINCT {', '.join(key.sql for key in self.keys)} FROM ({rows}) AS arm{wanted})"
-        )
+        distinct = f"SELECT DISTINCT {', '.join(key.sql for key in self.keys)} FROM ({rows}) AS arm{wanted}"
         columns = [*join_keys, self.code, *(f"arm.{a.sql}" for a in read if a.table in self.tables)]
         same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {self.codes}.{key.sql}" for key in self.keys)
-        session.rows(
-            f"CREATE OR REPLACE TEMP TABLE {self.members} AS SELECT {', '.join(columns)}"
-            f" FROM ({rows}) AS arm JOIN {self.codes} ON {same}"
+        return (
+            f"{self.codes} AS MATERIALIZED (SELECT *, row_number() OVER ()::INTEGER AS {self.code} FROM ({distinct})),"
+            f" {self.members} AS MATERIALIZED"
+            f" (SELECT {', '.join(columns)} FROM ({rows}) AS arm JOIN {self.codes} ON {same})"
         )
 
     def _or_spare(self, key: str) -> str:

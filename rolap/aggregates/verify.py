@@ -34,8 +34,8 @@ def count_wrong_groups(aggregate: Aggregate, state: State, verified: Iterable[Ag
         pairs = f"{found} FULL JOIN ({expected}) AS expected ON {same_group(wider, 'found', 'expected')}"
         return int(state.session.value(f"SELECT count(*) FROM {pairs} WHERE ({agree}) IS NOT TRUE"))
 
-    parents = {parent: held.sql for parent in verified if not (held := state.rows(parent)).lost}
-    rolled_up = next(roll_ups(wider, parents, Binder(catalog)), None)
+    parents = [parent for parent in verified if not state.rows(parent).lost]
+    rolled_up = next(roll_ups(wider, parents, lambda parent: state.rows(parent).sql, Binder(catalog)), None)
     if rolled_up and not differences(rolled_up.sql):
         return 0
     return differences(_from_the_facts(aggregate, wider, state))

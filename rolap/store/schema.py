@@ -1,6 +1,6 @@
 """rolap's own tables in the warehouse. They are created by the first thing that is stored, never by opening."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +41,12 @@ def check_format(session: Session) -> None:
 def stored(session: Session, table: str, columns: str) -> list[tuple[Any, ...]]:
     is_there = session.catalog.entry(TableName(SCHEMA, table))
     return session.rows(f"SELECT {columns} FROM {session.catalog.own(table)} ORDER BY 1") if is_there else []
+
+
+def insert(session: Session, table: str, rows: Sequence[Sequence[object]]) -> None:
+    if columns := [list(column) for column in zip(*rows, strict=True)]:
+        values = ", ".join("unnest(?)" for _ in columns)
+        session.rows(f"INSERT INTO {session.catalog.own(table)} SELECT {values}", columns)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from rolap.names import SCHEMA, Column, TableName
+from rolap.store import schema
 from rolap.store.database import Effects
 from rolap.store.seals import SIGN, Changes, Seal, read_seals, row_hash
 from rolap.store.session import Session
@@ -51,9 +52,8 @@ def reseal(session: Session, uses: Mapping[TableName, Use], known: Mapping[Table
     for table in unused:
         session.rows(f"DROP TABLE IF EXISTS {catalog.sql(table)}")
     session.rows(f"DELETE FROM {catalog.own('sealed')}")
-    for seal in new:
-        values = [seal.number, *seal.table, json.dumps(seal.columns), seal.has_log, seal.has_snapshot, seal.rows]
-        session.rows(f"INSERT INTO {catalog.own('sealed')} VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [*values, str(seal.hash)])
+    rows = [(s.number, *s.table, json.dumps(s.columns), s.has_log, s.has_snapshot, s.rows, str(s.hash)) for s in new]
+    schema.insert(session, "sealed", rows)
     session.changed(Effects(reshapes=True))
 
 

@@ -76,14 +76,14 @@ class Changes:
 
     def signed_sql(self, catalog: Catalog) -> str:
         """A subquery of all the pending rows."""
-        if self.new_files:
+        if self.new_files or (self.appended and not self.logged):
             return f"({self.tail_sql(catalog)})"
         log = f"SELECT {SIGN}, {self.seal.column_list} FROM {catalog.sql(self.seal.log)}"
         return f"({log} UNION ALL {self.tail_sql(catalog)})" if self.appended else f"({log})"
 
     def expected_hash(self, session: Session) -> int:
         """What the table's hash is now, if the seal holds."""
-        pending = self.signed_sql(session.catalog) if self.seal.has_log else f"({self.tail_sql(session.catalog)})"
+        pending = self.signed_sql(session.catalog)
         return self.seal.hash + (hash_of(session, pending, self.seal.columns, SIGN) if self.count else 0)
 
 
