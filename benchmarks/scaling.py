@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +64,7 @@ def cluster(master: str) -> Iterator[Any]:
     builder = SparkSession.builder.remote(master) if master.startswith("sc:") else SparkSession.builder.master(master)
     quiet = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
     seconds, spark = timed(builder.config(map={} if master.startswith("sc:") else quiet).getOrCreate)
-    print(f"{master} started in {seconds:.1f} s")
+    print(f"{master} started in {seconds:.1f} s", file=sys.stderr)
     try:
         yield spark
     finally:

@@ -1,6 +1,6 @@
 """Every public feature through Python, SQL and the CLI, at three sizes, with peak memory and the peer's time.
 
-    python -m benchmarks.width [--scales 0.03 0.3 3] [--only warehouse|files|mining] [--folder DIR]
+    python -m benchmarks.width [--scales 0.03 0.3 3] [--only warehouse|files|mining|spark] [--folder DIR]
 
 Python, SQL and the peers are timed warm, in one process for each size. A CLI run is a whole process. Memory is the
 highest resident size during the step, so it includes what DuckDB has cached by then. It needs Linux.
@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import tpcds
 
-PARTS = ("warehouse", "files", "mining")
+PARTS = ("warehouse", "files", "mining", "spark")
 WAYS = ("Peer", "Python", "SQL", "CLI")
 
 Step = tuple[str, str, Callable[[], object] | tuple[Callable[[], object], ...] | list[str]]

@@ -1,5 +1,6 @@
 """A day's work on TPC-DS's store sales, for `benchmarks.width`. The peer is plain DuckDB on its own copy."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +15,11 @@ _VIEW = """
     SELECT d_year, d_moy, s_store_name, i_category, sum(ss_net_paid) AS paid
     FROM store_sales JOIN date_dim ON ss_sold_date_sk = d_date_sk JOIN store ON ss_store_sk = s_store_sk
     JOIN item ON ss_item_sk = i_item_sk GROUP BY ALL"""
+_FLAT = """
+    CREATE TABLE flat AS FROM store_sales LEFT JOIN date_dim ON ss_sold_date_sk = d_date_sk
+    LEFT JOIN store ON ss_store_sk = s_store_sk LEFT JOIN item ON ss_item_sk = i_item_sk
+    LEFT JOIN promotion ON ss_promo_sk = p_promo_sk LEFT JOIN household_demographics ON ss_hdemo_sk = hd_demo_sk
+    SELECT COLUMNS('^ss_|^({})$') ORDER BY d_date_sk, s_store_sk, i_item_sk"""
 _APPEND = "INSERT INTO store_sales FROM store_sales WHERE ss_ticket_number % 1000 = 1"
 _DELETE = "DELETE FROM store_sales WHERE ss_ticket_number % 1000 = 7"
 
@@ -45,7 +51,11 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
         copies = "; ".join(f"CREATE TABLE {file.stem} AS FROM {literal(str(file))}" for file in files)
         yield "load", "Peer", lambda: duck.execute(copies)
         yield from command("load", lambda: [db.load(file.stem, file) for file in files], *map(str, files))
+        yield "define", "Peer", lambda: [duck.execute(f"SUMMARIZE {table}").fetchall() for table in tpcds.TABLES]
         yield from command("define", db.define)
+        named = set(re.findall(r"\w+_\w+", " ".join(tpcds.queries(2000).values())))
+        yield "index", "Peer", lambda: duck.execute(_FLAT.format("|".join(named)))
+        duck.execute("DROP TABLE flat; CHECKPOINT")
         yield from command("index", db.index)
         yield from reports("with the index")
         yield from command("drop", lambda: db.drop(all=True), "--all")
@@ -53,6 +63,10 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
             "CREATE MATERIALIZED VIEW", f"CREATE MATERIALIZED VIEW v AS {_VIEW}", f"CREATE TABLE v AS {_VIEW}"
         )
         yield from command("materialize", lambda: db.materialize(workload=workload), "--workload", str(workload))
+        definitions = [aggregate.definition.sql for aggregate in db._executor.planner.state.aggregates]
+        builds = [f"CREATE OR REPLACE TABLE totals_{at} AS {sql}" for at, sql in enumerate(definitions)]
+        checks = [f"SELECT count(*) FROM (({sql}) EXCEPT FROM totals_{at})" for at, sql in enumerate(definitions)]
+        yield "materialize", "Peer", lambda: duck.execute("; ".join(builds[1:]))
         yield from reports("with aggregates")
 
         view = db.cube().by("item.i_category", "date_dim.d_year").measures("sum_ss_net_profit")
@@ -60,11 +74,15 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
         yield "navigate", "Peer", lambda: duck.execute(view.to_sql()).fetchall()
         yield "navigate", "Python", lambda: view.run().fetchall()
         yield "navigate", "CLI", navigate
+        crossed = f"PIVOT ({view.to_sql()}) ON d_year USING any_value(sum_ss_net_profit)"
+        yield "pivot", "Peer", lambda: duck.execute(crossed).fetchall()
         yield "pivot", "Python", lambda: str(view.pivot())
         yield "pivot", "CLI", [*navigate, "-c", ".pivot"]
 
         for change, sql in ("append", _APPEND), ("delete", _DELETE):
             yield from statement(change, sql, sql)
+            yield f"refresh after the {change}", "Peer", lambda: duck.execute("; ".join(builds))
             yield from command("refresh", db.refresh, feature=f"refresh after the {change}")
         yield from command("status", db.status)
+        yield "verify", "Peer", lambda: [duck.execute(sql).fetchall() for sql in checks]
         yield from command("verify", db.verify)

@@ -4,6 +4,8 @@ import glob
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas
@@ -20,7 +22,7 @@ from tests.test_cli import run
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"^```(python|sql)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# A usage line is no example, and Spark has its own tests.
+# A usage line is no example, and test_spark.py runs the commands that need a cluster.
 _COMMAND = re.compile(r"^\$ (?:psql .* \| )?rolap (?!.*(?:\[OPTIONS|--spark))(.*)", re.MULTILINE)
 
 
@@ -89,9 +91,21 @@ def test_a_pages_commands_run_in_order(page, demo, shop_files, tmp_path, monkeyp
             Path(output.strip()).write_text(result.stdout)
 
 
+def example(page, language):
+    (code,) = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
+    return code
+
+
+def test_the_notebook_example_runs(demo, tmp_path):
+    cells = f"import rolap; db = rolap.connect({str(demo)!r}, read_only=True)\n{example('python.md', 'ipython')}"
+    command = [sys.executable, "-m", "IPython", f"--ipython-dir={tmp_path}", "-c", cells]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    with rolap.connect(demo, read_only=True) as db:
+        assert f" {db.sql('SELECT count(*) FROM sales').fetchone()[0]} " in shown
+
+
 def test_the_example_model_is_valid():
-    (toml,) = re.findall(r"^```toml\n(.*?)^```", (ROOT / "docs/models.md").read_text(), re.MULTILINE | re.DOTALL)
-    assert list(parse_model(toml).cubes) == ["sales"]
+    assert list(parse_model(example("models.md", "toml")).cubes) == ["sales"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

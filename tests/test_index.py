@@ -174,9 +174,7 @@ def test_numbers_without_a_level_are_grouped_in_the_kernels(tmp_path: Path, monk
                 i % 2 AS odd
             FROM range(9000) AS r(i)
         """)
-        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
-        twin.db.define(tmp_path / "model.toml")
-        twin.db.index()
+        index_lone_table(twin, tmp_path)
         for change in ("SELECT 1", "INSERT INTO sales (n, price) VALUES (99, 99.5), (1, NULL)"):
             twin.run(change)
             for sql in (
@@ -201,12 +199,16 @@ def test_no_dimension_is_read_once_a_filter_has_left_nothing(shared: Twin, monke
     shared.check(sql, [1], route="index", source="index")
 
 
+def index_lone_table(twin: Twin, folder: Path) -> None:
+    (folder / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
+    twin.db.define(folder / "model.toml")
+    twin.db.index()
+
+
 def test_no_row_is_left_to_group_by_several_wide_numbers(tmp_path: Path) -> None:
     with Twin() as twin:
         twin.run("CREATE TABLE sales AS SELECT 'web' AS channel, i AS a, i AS b, i AS c, i AS d FROM range(2000) r(i)")
-        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
-        twin.db.define(tmp_path / "model.toml")
-        twin.db.index()
+        index_lone_table(twin, tmp_path)
         sql = "SELECT count(*), sum(a) FROM sales WHERE channel = 'till' GROUP BY ROLLUP (channel, a, b, c, d)"
         twin.check(sql, route="index", source="index")
 
@@ -335,9 +337,7 @@ def test_integer_keys_anywhere(keys: str, kind: str, tmp_path: Path) -> None:
 def test_a_variance_that_is_not_finite_is_duckdbs_to_tell(tmp_path: Path) -> None:
     with Twin() as twin:
         twin.run("CREATE TABLE sales AS SELECT i % 2 AS odd, if(i = 3, 'inf', i::DOUBLE) AS x FROM range(9) AS r(i)")
-        (tmp_path / "model.toml").write_text('cubes.sales.measures.n = "count(*)"')
-        twin.db.define(tmp_path / "model.toml")
-        twin.db.index()
+        index_lone_table(twin, tmp_path)
         twin.check("SELECT stddev(x) FROM sales WHERE odd = 0", route="index", source="index")
         sql = "SELECT odd, regr_avgx(x, x), stddev(x) FROM sales GROUP BY 1 ORDER BY 1"
         result = twin.db.sql(sql, route="index")

@@ -1,5 +1,6 @@
 """Aggregates built on Spark. The tests marked `spark` start a cluster on this machine; the others need no Java."""
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 import rolap
-from rolap.cli import main
+from rolap.cli import grocery, main
 from rolap.spark import cluster
 from tests.oracle import Twin
+from tests.test_cli import run
+from tests.test_docs import ROOT, example
 from tests.test_parquet import write
 
 CLUSTER = "local-cluster[2,1,1024]"
@@ -185,6 +188,21 @@ def test_a_failed_job_changes_nothing(lake: Twin, spark: Any) -> None:
     assert db.sql("FROM _rolap.aggregates, _rolap.sealed, _rolap.aggregate_1").fetchall() == before
     Path("sales/channel=shop/c.parquet").unlink()
     assert [aggregate.freshness for aggregate in db.status().aggregates] == ["fresh"]
+
+
+@pytest.mark.spark
+def test_the_manual(spark: Any, jobs: list[list[str]], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    with rolap.connect("grocery.duckdb") as db:
+        grocery.generate(db.sql, 2000)
+    exec(example("scaling.md", "python"), names := {})
+    names["db"].drop(all=True), names["db"].close()
+    build, refresh = re.findall(r"^\$ rolap (.* --spark) \S+$", (ROOT / "docs/scaling.md").read_text(), re.MULTILINE)
+    run(*build.split(), CLUSTER)
+    write(Path("early/quantity=4/new.parquet"), "SELECT * EXCLUDE (quantity) FROM 'early/*/*.parquet' LIMIT 9")
+    run(*refresh.split(), CLUSTER)
+    assert len(jobs) == 2 and jobs[1] == ["new.parquet"]
+    run("verify", "lake.duckdb")
 
 
 @pytest.mark.spark
