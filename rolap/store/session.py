@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -39,8 +39,7 @@ class Session:
         self.read_only = read_only
         self.connection = database.connect()
         self.is_interrupted = False  # for work that runs in Python
-        self.added_functions: set[str] = set()  # Python's, which only this connection can remove
-        self.unused_functions: list[str] = []  # those to remove when the connection is free
+        self.on_close = ExitStack()  # runs while the connection is still open
         self._transaction: _Transaction | None = None
         self._known_functions = database.functions
         self._own_epoch = 0  # moves with what only this connection can see
@@ -66,7 +65,8 @@ class Session:
 
     def close(self) -> None:
         self.database.logging.discard(self)
-        self.database.disconnect(self.connection, self.added_functions)
+        self.on_close.close()
+        self.database.disconnect(self.connection, ())
 
     def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.execute(sql, parameters).fetchall()

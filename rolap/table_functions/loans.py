@@ -1,7 +1,9 @@
 """An operator's result as SQL, which refers to tables and functions that are lent to DuckDB."""
 
+import os
 from contextlib import suppress
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import duckdb
 import pyarrow as pa
@@ -14,17 +16,43 @@ from rolap.store.session import Session
 from rolap.table_functions.inputs import in_usual_types
 
 
+class _Functions:
+    """Those of Python that a connection has added. They would outlive it, and no other can remove them."""
+
+    def __init__(self, session: Session) -> None:
+        self.added: set[str] = set()
+        self.unused: list[str] = []  # to remove when the connection is free
+        self._connection, self._process = session.connection, os.getpid()
+        session.on_close.callback(self._close)
+
+    def remove(self, names: list[str]) -> None:
+        while names:
+            self.added.discard(name := names.pop())
+            with suppress(duckdb.Error):  # a rollback has removed it
+                self._connection.remove_function(name)
+
+    def _close(self) -> None:
+        if self.added and os.getpid() == self._process:
+            with suppress(duckdb.Error):
+                self._connection.rollback()
+            self.remove(list(self.added))
+
+
+_functions = WeakKeyDictionary[Session, _Functions]()
+
+
 class Loans:
     """What a statement's SQL refers to. It can run for as long as this lives."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._relations: list[DuckDBPyRelation] = []
-        self._functions: list[str] = []
+        self._names: list[str] = []
+        self._functions = _functions[session] = _functions.get(session) or _Functions(session)
         self.errors: list[BaseException] = []  # DuckDB passes on only the text of what a function raises
 
     def __del__(self) -> None:
-        self._session.unused_functions += self._functions
+        self._functions.unused += self._names
 
     def keep(self, relation: DuckDBPyRelation) -> str:
         self._relations.append(relation)
@@ -55,7 +83,8 @@ class Loans:
                 errors.append(error)
                 raise
 
-        _remove_unused_functions(self._session)
+        if not self._session.in_transaction:
+            self._functions.remove(self._functions.unused)
         connection.create_function(
             name,
             compute,
@@ -64,8 +93,8 @@ class Loans:
             type=PythonUDFType.ARROW,
             null_handling=FunctionNullHandling.SPECIAL,
         )
-        self._functions.append(name)
-        self._session.added_functions.add(name)
+        self._names.append(name)
+        self._functions.added.add(name)
         row = f"CAST(row({', '.join(map(quote, step.reads))}) AS {takes})"
         outputs = ", ".join(self._restored(f"({name}).{quote(field.name)}", field) for field in added.schema)
         return f"SELECT * EXCLUDE ({name}), {outputs} FROM (SELECT *, {name}({row}) AS {name} FROM {source})"
@@ -76,10 +105,3 @@ class Loans:
         if collation(field):
             sql += f" COLLATE {collation(field)}"
         return f"{sql} AS {quote(field.name)}"
-
-
-def _remove_unused_functions(session: Session) -> None:
-    while session.unused_functions and not session.in_transaction:
-        session.added_functions.discard(name := session.unused_functions.pop())
-        with suppress(duckdb.Error):  # a rollback has removed it
-            session.connection.remove_function(name)
