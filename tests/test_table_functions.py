@@ -170,6 +170,7 @@ def test_partition_by_mines_each_cell(db):
     assert rows(db, "SELECT n FROM numbered(t, partition_by := 'g')") == [(n // 3,) for n in range(12)] + [(0,)]
     assert rows(db, "FROM total((FROM t LIMIT 0), of := 'x', partition_by := 'g')") == []
     assert db.sql("FROM encoded(t, partition_by := ['g', 'y'])").columns == ["g", "y", "x"]
+    assert db.sql("FROM encoded(t, partition_by := [g, y,])").columns == ["g", "y", "x"]
 
 
 @pytest.mark.parametrize(

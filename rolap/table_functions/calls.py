@@ -104,9 +104,9 @@ def plain_value(tokens: Sequence[Token], parameters: Mapping[str, Any]) -> Any:
     if len(tokens) == 2 and tokens[0].text == "$":
         value = parameters.get(fold(tokens[1].text))
         return value if type(value) in (bool, int, float) or _is_plain_text(value) else None
-    if [token.text for token in tokens[::2]] != ["[", *[","] * (len(tokens) // 2 - 1), "]"] or len(tokens) % 2 == 0:
+    if (tokens[0].text, tokens[-1].text) != ("[", "]"):
         return None
-    items = list(map(_plain_item, tokens[1::2]))
+    items = [_plain_item(item[0]) if len(item) == 1 else None for item in split(tokens[1:-1], ",") if item]
     return items if all(isinstance(item, str) for item in items) else None
 
 
