@@ -25,5 +25,5 @@ def __getattr__(name: str) -> object:
     """The trees' kernels are loaded on first use, so that other kernels can be made with `bits` alone."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{module}") for module in ("column", "order", "slices"))
+    modules = (import_module(f"{__name__}.{module}") for module in ("order", "column", "slices"))
     return next(getattr(module, name) for module in modules if hasattr(module, name))

@@ -1,5 +1,8 @@
 """What every kernel is made of: the way it is compiled, the types of its arrays, and operations on words."""
 
+# mypy: allow-untyped-calls
+
+import gc
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -7,9 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import add_symbol
 from numba import types
-from numba.extending import intrinsic
-from numpy.typing import NDArray
+from numba.extending import intrinsic, lower_builtin, type_callable
+from numpy.typing import ArrayLike, NDArray
 
 Words = NDArray[np.uint64]
 Rows = NDArray[np.uint32]
@@ -18,6 +22,7 @@ Integers = NDArray[np.int64]
 FAN_OUT = 64
 """The rows in a leaf, and the leaves under a node."""
 NODE_ROWS = FAN_OUT * FAN_OUT
+MOST_ROWS = 2**32 - NODE_ROWS
 WIDEST_UNALIGNED = 57
 """The most bits that lie within eight bytes wherever they start. Wider values are given all 64."""
 
@@ -29,6 +34,21 @@ WORD = ir.IntType(64)
 _AHEAD = u64(256)
 
 
+def integers(values: ArrayLike) -> Integers:
+    """One sequence of 64-bit integers, refusing what would have to be rounded or wrapped."""
+    column = np.asarray(values)
+    is_whole = column.dtype.kind in "ib" or not column.size or (column.dtype.kind == "u" and column.max() < 2**63)
+    if column.ndim != 1 or not is_whole:
+        raise ValueError("Bit slices are made of one sequence of integers that fit in 64 signed bits.")
+    return np.ascontiguousarray(column, np.int64)
+
+
+def count_nodes(size: int) -> int:
+    if not 0 <= size <= MOST_ROWS:
+        raise ValueError(f"A P-tree holds 0 to {MOST_ROWS:,} rows, not {size:,}.")
+    return -(-size // NODE_ROWS)
+
+
 def reads(kind: str, dimensions: int = 1) -> Any:
     """The type of an array that a kernel only reads, so that it may be a mapped file."""
     return types.Array(getattr(types, kind), dimensions, "C", readonly=True)
@@ -38,25 +58,50 @@ def writes(kind: str, dimensions: int = 1) -> Any:
     return types.Array(getattr(types, kind), dimensions, "C")
 
 
-def kernel(*arguments: Any, allocates: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def kernel(*arguments: Any, allocates: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Compile for these types now, or load what was compiled before. The kernel runs without the GIL.
 
     One that makes no arrays can do without counting references, which is dear in a short loop.
     """
     signature = tuple(getattr(types, kind) if isinstance(kind, str) else kind for kind in arguments)
-    options: dict[str, Any] = {"nogil": True, "_nrt": allocates}
+    options |= {"nogil": True, "_nrt": allocates, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def compile_now(function: Callable[..., Any]) -> Any:
+        if collects := gc.isenabled():
+            gc.disable()  # Numba makes so many objects that collecting them meanwhile takes an eighth of the time
         try:
             return numba.njit([signature], cache=True, **options)(function)
         except (RuntimeError, OSError):  # there is nowhere to keep the cache
             return numba.njit([signature], **options)(function)
+        finally:
+            if collects:
+                gc.enable()
 
     return compile_now
 
 
+def subroutine(*arguments: Any, allocates: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that only other kernels call. They call it by name, where Numba would compile a copy into each."""
+
+    def define(function: Callable[..., Any]) -> Any:
+        (compiled,) = kernel(*arguments, allocates=allocates, no_cpython_wrapper=True)(function).overloads.values()
+        name = f"{function.__module__}.{function.__name__}"
+        add_symbol(name, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
+
+        def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kinds, convention = (signature.return_type, signature.args), target.call_conv
+            callee = builder.module.declare_intrinsic(name, fnty=convention.get_function_type(*kinds))
+            return convention.call_function(builder, callee, *kinds, values)[1]
+
+        type_callable(function)(lambda _: wraps(function)(lambda *_: compiled.signature))
+        lower_builtin(function, *compiled.signature.args)(generate)
+        return function
+
+    return define
+
+
 def inlined(function: Callable[..., Any]) -> Any:
-    """A part of other kernels."""
+    """A short part of other kernels."""
     return numba.njit(inline="always")(function)
 
 
@@ -115,6 +160,19 @@ def prefetch(builder: Any, array: Any, offset: Any) -> None:
 
 def _address(builder: Any, array: Any, offset: Any) -> Any:
     return builder.gep(builder.bitcast(array, ir.IntType(8).as_pointer()), [offset])
+
+
+@inlined
+def sort_by(keys: Any, places: Any) -> None:
+    """Order places by their keys, and then by number, with Shell's sort. Numba's sorts take seconds to compile."""
+    gap = len(places)
+    while gap > 1:
+        gap = gap // 3 | 1
+        for at in range(gap, len(places)):
+            place = places[at]
+            while at >= gap and (keys[places[at - gap]], places[at - gap]) > (keys[place], place):
+                places[at], at = places[at - gap], at - gap
+            places[at] = place
 
 
 @inlined

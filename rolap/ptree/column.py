@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rolap.ptree.slices import BitSlices, Ranges, integers
+from rolap.ptree.bits import integers
+from rolap.ptree.slices import BitSlices, Ranges
 from rolap.ptree.tree import PTree
 
 

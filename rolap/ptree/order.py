@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rolap.ptree.bits import Rows
-from rolap.ptree.slices import integers
-from rolap.ptree.tree import count_nodes
+from rolap.ptree.bits import Rows, count_nodes, integers
 
 _CHUNK_ROWS = 2**16
 _TABLE_BITS = 12

@@ -20,6 +20,7 @@ from rolap.ptree.bits import (
     lowest_one,
     prefetch,
     reads,
+    subroutine,
     u64,
     unpack,
     unpack_at,
@@ -93,7 +94,7 @@ def _compare(nodes: Words, leaves: Words, width: Any, varying: Any, low: Any, hi
     return reaches & stays, may_reach & may_stay
 
 
-@kernel(_TREE, _WORDS, _WORDS, reads("int64"), _TREE)
+@subroutine(_TREE, _WORDS, _WORDS, reads("int64"), _TREE, allocates=True)
 def _undecided(bounds: Words, lows: Words, highs: Words, numbers: Integers, words: Words) -> Integers:
     """The places in a selection whose rows have to be tested, each with the ranges to search its slices for, if any."""
     work, used = np.empty((len(numbers), 3), np.int64), 0
@@ -135,7 +136,7 @@ def _passes(value: Any, lows: Words, highs: Words, table: Words) -> Any:
     return u64(first < len(lows) and lows[first] <= value)
 
 
-@kernel(*_LOOK_UP, "int64", writes("uint64"), allocates=False)
+@subroutine(*_LOOK_UP, "int64", writes("uint64"))
 def _probe_node(packed: Words, width: Any, lows: Words, highs: Words, table: Words, number: int, words: Words) -> None:
     """Clear the rows of a node that fail."""
     for child in range(FAN_OUT):
@@ -146,7 +147,7 @@ def _probe_node(packed: Words, width: Any, lows: Words, highs: Words, table: Wor
         words[child] = kept
 
 
-@kernel(*_LOOK_UP, reads("uint32"), reads("int64"), writes("uint64", 2), allocates=False)
+@subroutine(*_LOOK_UP, reads("uint32"), reads("int64"), writes("uint64", 2))
 def _probe_rows(
     packed: Words, width: Any, lows: Words, highs: Words, table: Words, rows: Rows, numbers: Integers, words: Words
 ) -> None:

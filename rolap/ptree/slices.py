@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rolap.ptree import kernels, search
-from rolap.ptree.bits import WIDEST_UNALIGNED, Integers, Words
-from rolap.ptree.tree import PTree, check_size, checked_rows, count_nodes
+from rolap.ptree.bits import WIDEST_UNALIGNED, Integers, Words, count_nodes, integers
+from rolap.ptree.tree import PTree, check_size, checked_rows
 
 LEAST, MOST = -(2**63), 2**63 - 1
 
@@ -130,12 +130,3 @@ class Condition:
         """Clear the rows that fail in these nodes' plain words."""
         slices, ranges = self._slices, (self._lows, self._highs, self._table)
         search.narrow(slices.packed, slices.width, slices.bounds, slices.nodes, slices.leaves, *ranges, numbers, words)
-
-
-def integers(values: ArrayLike) -> Integers:
-    """One sequence of 64-bit integers, refusing what would have to be rounded or wrapped."""
-    column = np.asarray(values)
-    is_whole = column.dtype.kind in "ib" or not column.size or (column.dtype.kind == "u" and column.max() <= MOST)
-    if column.ndim != 1 or not is_whole:
-        raise ValueError("Bit slices are made of one sequence of integers that fit in 64 signed bits.")
-    return np.ascontiguousarray(column, np.int64)

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rolap.ptree import kernels
 from rolap.ptree.bits import ALL, FAN_OUT, NODE_ROWS, Integers, Rows, Words
+from rolap.ptree.bits import count_nodes as count_nodes
 from rolap.ptree.kernels import MIXED, ONES
-
-MOST_ROWS = 2**32 - NODE_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,12 +129,6 @@ def row_batches(numbers: Integers, words: Words, batch_rows: int) -> Iterator[Ro
         at, count = kernels.list_rows(numbers, words, at, rows[:-8])
         if count:
             yield rows[:count]
-
-
-def count_nodes(size: int) -> int:
-    if not 0 <= size <= MOST_ROWS:
-        raise ValueError(f"A P-tree holds 0 to {MOST_ROWS:,} rows, not {size:,}.")
-    return -(-size // NODE_ROWS)
 
 
 def check_size(tree: PTree, size: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from rolap.ptree.bits import inlined, kernel, reads
+from rolap.ptree.bits import inlined, reads, subroutine
 
 CORNERS = reads("float64", 2)
 
@@ -39,7 +39,7 @@ def _after(box: int) -> int:
     return box + (box > 0)
 
 
-@kernel(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64", allocates=False)
+@subroutine(CORNERS, CORNERS, reads("float64", 2), "int64", "float64", "int64")
 def next_block(lows: Any, highs: Any, points: Any, one: int, reach: float, block: int) -> int:
     """The number of the next block within a straight `reach` of a point.
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from rolap.mining.clustering.measure import Role
-from rolap.ptree.bits import inlined, kernel, reads, writes
+from rolap.ptree.bits import inlined, kernel, reads, subroutine, writes
 
 RUN = 512
 """As many distances as stay in the nearest cache while the columns go by."""
 
 _NOMINAL, _ASYMMETRIC = int(Role.NOMINAL), int(Role.ASYMMETRIC)
 POINTS, RULE, AXES = reads("float64", 2), reads("float64"), reads("float64", 2)
+_MEASURING = (POINTS, "int64", POINTS, "int64", RULE, AXES, writes("float64"), writes("float64"))
 
 
 @inlined
@@ -100,7 +101,7 @@ def _take_roots(rule: Any, out: Any) -> None:
             out[at] = np.sqrt(out[at])
 
 
-@kernel(POINTS, "int64", POINTS, "int64", RULE, AXES, writes("float64"), writes("float64"), allocates=False)
+@subroutine(*_MEASURING)
 def _unrooted_run(ones: Any, one: int, others: Any, start: int, rule: Any, axes: Any, out: Any, spare: Any) -> None:
     """`measure_run`, but Euclidean distances are left squared."""
     order, is_plain = rule[0], rule[3]
@@ -113,7 +114,7 @@ def _unrooted_run(ones: Any, one: int, others: Any, start: int, rule: Any, axes:
         _allow_for_gaps(ones, one, others, start, rule, axes, out, spare)
 
 
-@inlined
+@subroutine(*_MEASURING)
 def measure_run(ones: Any, one: int, others: Any, start: int, rule: Any, axes: Any, out: Any, spare: Any) -> None:
     """Fill `out` with the distances from one point to the others from `start` on. `spare` is at least as long."""
     _unrooted_run(ones, one, others, start, rule, axes, out, spare)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rolap.mining.clustering.boxes import CORNERS, next_block
-from rolap.ptree.bits import inlined, kernel, reads, writes
+from rolap.ptree.bits import inlined, kernel, reads, subroutine, writes
 
 BLOCK = 32
 REACH = 4.0
@@ -24,7 +24,7 @@ def _bell(square: float) -> float:
     return root**16 if square < REACH**2 else 0.0
 
 
-@kernel(_MATRIX, reads("float64"), "int64", _MATRIX, "int64", writes("float64"), writes("float64", 2), allocates=False)
+@subroutine(_MATRIX, reads("float64"), "int64", _MATRIX, "int64", writes("float64"), writes("float64", 2))
 def _add_block(cells: Any, sizes: Any, start: int, climbers: Any, one: int, weights: Any, sums: Any) -> None:
     """Add to the last row of `sums` the cells' weights, and to the others their weighted offsets from a climber."""
     own = sizes[start : start + BLOCK]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rolap.ptree.bits import inlined, kernel, reads, writes
+from rolap.ptree.bits import inlined, kernel, reads, subroutine, writes
 
 FIRST_CHILD, NEXT_SIBLING, CHILDREN = range(3)  # an entry's links
 ROWS, SCATTER = range(2)  # its totals: the second is of the squared distances from its mean, kept only in subclusters
@@ -37,7 +37,7 @@ def _adopt(links: Any, parent: int, child: int) -> None:
     links[parent, CHILDREN] += 1
 
 
-@kernel(_LINKS, _TABLE, _TABLE, "int64", "int64", "int64")
+@subroutine(_LINKS, _TABLE, _TABLE, "int64", "int64", "int64", allocates=True)
 def _split(links: Any, totals: Any, means: Any, full: int, one: int, other: int) -> None:
     """Deal an entry's children to two entries, of which it may be one, by which of its farthest two they are nearer."""
     children, child = np.empty(links[full, CHILDREN], np.int64), links[full, FIRST_CHILD]

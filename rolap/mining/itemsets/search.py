@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rolap.mining.itemsets.baskets import END
-from rolap.ptree.bits import ONE, count_ones, inlined, kernel, prefetch, reads, u64, writes
+from rolap.ptree.bits import ONE, count_ones, inlined, kernel, prefetch, reads, sort_by, subroutine, u64, writes
 
 ALL, CLOSED, MAXIMAL = range(3)
 SETS, ITEMS, ROOTS = range(3)  # the tally of what has been found and done
@@ -45,11 +45,11 @@ def _insert(extensions: np.ndarray, first: int, last: int, rank: int, count: int
     extensions[last, _RANK], extensions[last, _COUNT], extensions[last, _BITMAP] = rank, count, bitmap
 
 
-@kernel(reads("int32"), reads("int64"), "int64", writes("int64"), writes("int64"), allocates=False)
+@subroutine(reads("int32"), reads("int64"), "int64", writes("int64"), writes("int64"))
 def _count_partners(
     contents: np.ndarray, places: np.ndarray, min_count: int, counts: np.ndarray, partners: np.ndarray
 ) -> int:
-    """List the items that are frequent beside the root, each as its count and then its rank in one number."""
+    """List the items that are frequent beside the root, the rarest first. Only their counts are left in `counts`."""
     seen = frequent = 0
     for at in range(len(places)):
         prefetch(contents, u64(4 * places[min(at + _AHEAD, len(places) - 1)]))
@@ -62,13 +62,14 @@ def _count_partners(
             place += ONE
     for at in range(seen):
         rank = partners[at]
-        partners[frequent] = counts[rank] << 32 | rank
+        partners[frequent] = rank
         frequent += counts[rank] >= min_count
-        counts[rank] = 0
+        counts[rank] *= counts[rank] >= min_count
+    sort_by(counts, partners[:frequent])
     return frequent
 
 
-@kernel(reads("int32"), reads("int64"), reads("int64"), writes("uint64"), allocates=False)
+@subroutine(reads("int32"), reads("int64"), reads("int64"), writes("uint64"))
 def _draw_bitmaps(contents: np.ndarray, places: np.ndarray, bitmaps: np.ndarray, pool: np.ndarray) -> None:
     """Items that have no bitmap share a spare one at 0, which saves a branch."""
     for at in range(len(places)):
@@ -79,9 +80,7 @@ def _draw_bitmaps(contents: np.ndarray, places: np.ndarray, bitmaps: np.ndarray,
             place += ONE
 
 
-@kernel(
-    writes("int64", 2), "int64", writes("int64", 2), writes("int32"), writes("uint64"), *["int64"] * 3, allocates=False
-)
+@subroutine(writes("int64", 2), "int64", writes("int64", 2), writes("int32"), writes("uint64"), *["int64"] * 3)
 def _branch(
     nodes: np.ndarray,
     depth: int,
@@ -114,9 +113,7 @@ def _branch(
     return True
 
 
-@kernel(
-    writes("int64", 2), "int64", reads("int64", 2), writes("int32"), writes("uint64"), *["int64"] * 3, allocates=False
-)
+@subroutine(writes("int64", 2), "int64", reads("int64", 2), writes("int32"), writes("uint64"), *["int64"] * 3)
 def _leap(
     nodes: np.ndarray,
     depth: int,
@@ -198,12 +195,11 @@ def families(
         own = places[starts[root] : starts[root + 1]]
         count, width = len(own), (len(own) + 63) // 64
         frequent = _count_partners(contents, own, min_count, counts, partners) if max_size > 1 else 0
-        partners[:frequent].sort()
         if len(extensions) < frequent:
             extensions = np.zeros((2 * frequent, 3), np.int64)
         last, frees, top = 0, 0, width
-        for partner in partners[:frequent]:
-            rank, together = partner & 0xFFFFFFFF, partner >> 32
+        for rank in partners[:frequent]:
+            together, counts[rank] = counts[rank], 0
             if together == count:
                 free[frees] = rank
                 frees += 1

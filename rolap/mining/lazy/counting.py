@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rolap.mining.lazy.vertical import Vertical, tuple_type
-from rolap.ptree.bits import ALL, ZERO, Integers, Words, kernel, u64, writes
+from rolap.ptree.bits import ALL, ZERO, Integers, Words, kernel, subroutine, u64, writes
 
 LANES = 16
 VERTICAL = tuple_type([writes("uint64", 2), writes("int64"), writes("uint64"), writes("int64")], Vertical)
@@ -59,7 +59,7 @@ SCRATCH = tuple_type(
 )
 
 
-@kernel(VERTICAL, SCRATCH, "int64", "int64", "int64", "int64", allocates=False)
+@subroutine(VERTICAL, SCRATCH, "int64", "int64", "int64", "int64")
 def mark(table: Vertical, scratch: Scratch, test: int, feature: int, low: int, high: int) -> None:
     """Find the rows whose level is from `low` to `high`, comparing from the lowest bit up."""
     if scratch.ranges[test, 0] == low and scratch.ranges[test, 1] == high:

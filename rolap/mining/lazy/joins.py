@@ -4,10 +4,10 @@ import numpy as np
 
 from rolap.mining.lazy.counting import LANES, SCRATCH, VERTICAL, Scratch, choose, count_passing, mark
 from rolap.mining.lazy.vertical import Vertical
-from rolap.ptree.bits import Integers, kernel, reads, writes
+from rolap.ptree.bits import Integers, kernel, reads, subroutine, writes
 
 
-@kernel(SCRATCH, "int64", reads("boolean"), "boolean", writes("float64", 2))
+@subroutine(SCRATCH, "int64", reads("boolean"), "boolean", writes("float64", 2), allocates=True)
 def _correlate(scratch: Scratch, rows: int, live: np.ndarray, anticorrelation: bool, found: np.ndarray) -> None:
     """For each two live attributes, N * |A and B| / (|A| * |B|) - 1."""
     sizes = np.zeros(len(live))
@@ -27,7 +27,7 @@ def _correlate(scratch: Scratch, rows: int, live: np.ndarray, anticorrelation: b
                     found[one, other] = found[other, one] = abs(correlation) if anticorrelation else correlation
 
 
-@kernel(reads("float64", 2), "int64", reads("boolean"), "float64", allocates=False)
+@subroutine(reads("float64", 2), "int64", reads("boolean"), "float64")
 def _best_partner(correlations: np.ndarray, one: int, free: np.ndarray, threshold: float) -> int:
     best = -1
     for other in range(len(free)):
@@ -36,7 +36,7 @@ def _best_partner(correlations: np.ndarray, one: int, free: np.ndarray, threshol
     return best
 
 
-@kernel(reads("float64", 2), "int64", reads("boolean"), "float64", allocates=False)
+@subroutine(reads("float64", 2), "int64", reads("boolean"), "float64")
 def _mutual_partners(correlations: np.ndarray, one: int, free: np.ndarray, threshold: float) -> tuple[int, int]:
     """Go from partner to best partner. Two that are each other's best are joined whatever becomes of the rest."""
     other = _best_partner(correlations, one, free, threshold)
@@ -45,7 +45,7 @@ def _mutual_partners(correlations: np.ndarray, one: int, free: np.ndarray, thres
     return one, other
 
 
-@kernel(SCRATCH, "int64", "int64", reads("int64"), "float64", writes("float64", 2), allocates=False)
+@subroutine(SCRATCH, "int64", "int64", reads("int64"), "float64", writes("float64", 2))
 def _join(scratch: Scratch, one: int, other: int, sizes: Integers, smoothing: float, evidence: np.ndarray) -> None:
     """The product of two step kernels is an AND. Where it leaves few rows, the naive estimate prevails."""
     passing, counts = scratch.passing, scratch.counts

@@ -6,7 +6,7 @@ import numpy as np
 
 from rolap.mining.lazy.counting import SCRATCH, VERTICAL, Scratch, choose, count_passing, mark
 from rolap.mining.lazy.vertical import Vertical, tuple_type
-from rolap.ptree.bits import Integers, Words, inlined, kernel, reads, u64, writes
+from rolap.ptree.bits import Integers, Words, inlined, kernel, reads, subroutine, u64, writes
 
 
 class Search(NamedTuple):
@@ -32,7 +32,7 @@ _SEARCH = tuple_type([writes("int64"), writes("float64"), writes("int64"), write
 _ROOM = tuple_type([*[writes("float64")] * 2, writes("int64", 2), writes("uint64"), writes("int64")], _Room)
 
 
-@kernel(_SEARCH, reads("int64", 2), reads("int64"), writes("float64"), allocates=False)
+@subroutine(_SEARCH, reads("int64", 2), reads("int64"), writes("float64"))
 def _best_test(search: Search, counts: Integers, sizes: Integers, gains: np.ndarray) -> int:
     """Fill in by how much each test's gain exceeds the least that it needs, or -inf if it splits nothing.
 
@@ -89,7 +89,7 @@ def _is_pure(sizes: Integers) -> bool:
     return classes < 2
 
 
-@kernel(SCRATCH, _SEARCH, _ROOM, writes("int64", 2), writes("boolean", 2), allocates=False)
+@subroutine(SCRATCH, _SEARCH, _ROOM, writes("int64", 2), writes("boolean", 2))
 def _follow(scratch: Scratch, search: Search, room: _Room, ends: Integers, used: np.ndarray) -> None:
     paths, classes = ends.shape
     tests, counts = len(search.features), scratch.counts

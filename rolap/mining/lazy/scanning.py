@@ -7,7 +7,7 @@ from numba import types
 
 from rolap.mining.lazy.space import TIE
 from rolap.mining.lazy.vertical import tuple_type
-from rolap.ptree.bits import FAN_OUT, ONE, Integers, inlined, kernel, leading_zeros, reads, u64, writes
+from rolap.ptree.bits import FAN_OUT, ONE, Integers, inlined, kernel, leading_zeros, reads, subroutine, u64, writes
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "exponential_hobbit")
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, EXPONENTIAL_HOBBIT = range(4)
@@ -68,7 +68,7 @@ def _offer(heap: np.ndarray, value: float) -> None:
     heap[at] = value
 
 
-@kernel(_BOXES, _LEVEL, _LEVEL, "int64", reads("float64"), writes("float64"), allocates=False)
+@subroutine(_BOXES, _LEVEL, _LEVEL, "int64", reads("float64"), writes("float64"))
 def _measure(
     boxes: Boxes, lows: np.ndarray, highs: np.ndarray, parent: int, point: np.ndarray, out: np.ndarray
 ) -> None:

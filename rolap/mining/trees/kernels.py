@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rolap.ptree.bits import inlined, kernel, reads, writes
+from rolap.ptree.bits import inlined, kernel, reads, sort_by, subroutine, writes
 
 ROW_BITS, LABEL_BITS = 26, 10
 RANK_SHIFT = ROW_BITS + LABEL_BITS
@@ -18,6 +18,7 @@ TIE = 1e-10
 
 _ROW, _LABEL = (1 << ROW_BITS) - 1, (1 << LABEL_BITS) - 1
 _MOST_ORDERS = 8
+_RUNS = (reads("int64"), reads("int32"), reads("int32"))
 
 
 @inlined
@@ -56,7 +57,7 @@ def _run(entries: Any, runs: Any, run: int) -> Any:
     return np.uint64(entries[np.uint64(start)] >> ROW_BITS & _LABEL), runs[np.uint64(run + 1)] - start
 
 
-@inlined
+@subroutine(*_RUNS, "int64", reads("float64"), reads("float64"), "boolean")
 def _branch_each(entries: Any, runs: Any, values: Any, count: int, weights: Any, x_log_x: Any, is_gini: bool) -> Any:
     """With a branch for each value: the impurity, the sum of the entropy terms of their weights, and the least size."""
     impurity, sizes, smallest = 0.0, 0.0, len(entries)
@@ -72,16 +73,22 @@ def _branch_each(entries: Any, runs: Any, values: Any, count: int, weights: Any,
     return impurity, sizes, smallest
 
 
-@inlined
-def _order_by_share(entries: Any, runs: Any, values: Any, count: int, chosen: int, order: Any) -> None:
-    shares = np.zeros(count)
-    for value in range(count):
+@subroutine(*_RUNS, reads("int64"), "int64", writes("int32"), allocates=True)
+def _order_by_share(entries: Any, runs: Any, values: Any, whole: Any, attempt: int, order: Any) -> None:
+    """The values by their share of one class: the commonest at the first attempt, then the next."""
+    shares, chosen = np.empty(len(order)), 0
+    for label in range(len(whole)):
+        commoner = 0
+        for other in range(len(whole) if whole[label] else 0):
+            commoner += whole[other] + (other < label) > whole[label]
+        chosen = label if whole[label] and commoner == attempt else chosen
+    for value in range(len(order)):
+        order[value], shares[value] = value, 0
         for run in range(values[value], values[value + 1]):
             label, length = _run(entries, runs, run)
             if label == chosen:
                 shares[value] = length / (runs[values[value + 1]] - runs[values[value]])
-    for at, value in enumerate(np.argsort(shares, kind="mergesort")):
-        order[at] = value
+    sort_by(shares, order)
 
 
 @kernel(*[reads("int64")] * 2, reads("int64", 2), *[reads("float64")] * 2, "boolean", *["int64"] * 3, "boolean")
@@ -141,8 +148,7 @@ def best_splits(
                     order[at] = at - attempt
                 order[0] = attempt * (count - 1)
             else:
-                common = np.argsort(-1.0 * whole, kind="mergesort")[attempt]
-                _order_by_share(entries, runs, values, count, common, order)
+                _order_by_share(entries, runs, values, whole, attempt, order[:count])
             for label in range(len(weights)):
                 passed[label], left_terms[label] = 0, 0
                 right_terms[label] = _term(whole[label] * weights[label], x_log_x, is_gini)
@@ -167,7 +173,9 @@ def best_splits(
                 branches[start : runs[values[cut - attempt]]] = 0
                 branches[runs[values[count - 1]] : end] = 1 - attempt
             else:
-                is_swapped = order[:count].argmin() >= cut  # so that the first value takes the first branch
+                is_swapped = True  # so that the first value takes the first branch
+                for at in range(cut):
+                    is_swapped &= order[at] != 0
                 for at in range(count):
                     branches[runs[values[order[at]]] : runs[values[order[at] + 1]]] = (at >= cut) != is_swapped
             sizes = _term(cut_weight, x_log_x, False) + _term(total - cut_weight, x_log_x, False)
