@@ -16,7 +16,7 @@ from rolap.ingest.options import Options, enclosed, first_line
 from rolap.ingest.plain import plain_pattern
 from rolap.ingest.spelling import Spelling, Tally, cite, settle, survey
 from rolap.ingest.target import Slot, Target
-from rolap.ingest.totals import find_sums, total_sql
+from rolap.ingest.totals import find_sums, mentions_totals, total_sql
 from rolap.quoting import literal, quote
 
 _Tallies = Mapping[Field, Sequence[Tally]]
@@ -209,8 +209,8 @@ def _strays(match: Match, options: Options) -> list[Check]:
     """The rows that a grid's layout is checked for at its top, wherever they are."""
     cells, checks = {cell.sql: cell.name for cell in match.feed.fields}, []
     typed = {field.sql for field in match.fields.values() if field.sql in cells and field.type != "VARCHAR"}
-    if (reason := _against_totals(options)) and len(cells) > max(1, len(typed)):
-        checks.append(Check(total_sql(list(cells), typed, match.feed.seldom_blank), reason))
+    if (reason := _against_totals(options)) and (is_total := total_sql(match.feed, typed)):
+        checks.append(Check(is_total, reason))
     if options.header is None and not typed and len(cells) > 1:
         # Files that were joined end to end may each have brought a byte order mark.
         is_header = " AND ".join(f"{cell} IN ({literal(name)}, {literal(_BOM + name)})" for cell, name in cells.items())
@@ -227,7 +227,7 @@ def _with_sums_checked(
     amounts = [quote(name) for name, field in fields.items() if not guessing.is_key(field)]  # ids 10 and 20, then 30
     numeric = {field.sql for field in fields.values()}
     texts = [f"{cell.sql}::VARCHAR" for cell in match.feed.fields if cell.sql not in numeric]
-    if not (reason and amounts and texts and match.feed.mentions_totals and match.feed.mentions_totals()):
+    if not (reason and amounts and texts and mentions_totals(match.feed)):
         return batch
     if lines := find_sums(batch.rows, texts, amounts, connection):
         return replace(batch, checks=(Check(f"{LINE} IN (SELECT unnest({lines}))", reason), *batch.checks))

@@ -60,7 +60,7 @@ def line_blocks(path: Path, skip: int) -> list[int]:
     return [*starts, size]
 
 
-def search(pattern: str, data: memoryview) -> bool:
+def is_found(pattern: str, data: memoryview) -> bool:
     """Arrow's RE2 takes linear time and lets go of the GIL, but is slow to import."""
     import pyarrow.compute
 

@@ -11,18 +11,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import duckdb
 
 from rolap.errors import LoadError
 from rolap.ingest import plain
-from rolap.ingest.blocks import count_lines, line_blocks, map_blocks, search
-from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, slot
+from rolap.ingest.blocks import count_lines, is_found, line_blocks, map_blocks
+from rolap.ingest.feed import FLAW, LINE, Feed, Field, Origin, Workspace, file_literal, numbered, search_text, slot
 from rolap.ingest.layout import HEAD, Layout, Row, find_layout
 from rolap.ingest.options import Options
-from rolap.ingest.totals import TAIL, check_totals, mentions_totals, seldom_blank
+from rolap.ingest.totals import TAIL, check_totals, seldom_blank
 from rolap.quoting import literal
 from rolap.reports import plural
 
@@ -76,13 +76,14 @@ class _File:
             f" compression = 'none', hive_partitioning = false, buffer_size = {_BUFFER_BYTES}, {option})"
         )
 
-    def mentions_totals(self, skip: int) -> bool:
-        """Whether any line after the first `skip` may have a total's label."""
+    def search(self, skip: int, patterns: tuple[str, ...]) -> Collection[str]:
+        """The patterns that are found after the first `skip` lines."""
         if self.path.stat().st_size < plain.LEAST_BYTES:
             with self.path.open(encoding="utf-8", errors="replace") as lines:
-                return mentions_totals("".join(islice(lines, skip, None)), re.search)
+                return search_text("".join(islice(lines, skip, None)))(patterns)
         boundaries = line_blocks(self.path, skip) or line_blocks(self.path, 0)
-        return any(map_blocks(self.path, boundaries, partial(mentions_totals, search=search)))
+        found = map_blocks(self.path, boundaries, lambda data: [one for one in patterns if is_found(one, data)])
+        return set(chain.from_iterable(found))
 
     def last_rows(self) -> list[Row]:
         """The last few that aren't blank, backwards."""
@@ -114,7 +115,7 @@ def read_delimited(name: str, path: Path, known: Sequence[str], options: Options
     needed = tuple(slot(at) for at in seldom_blank(body) if at < len(layout.names))
     skipped = body[0].line - 1 if body else 0
     feed = Feed(name, "", fields_of(layout), "line", mark, layout.notes, is_grid=True, seldom_blank=needed)
-    feed = replace(feed, mentions_totals=cache(partial(file.mentions_totals, skipped)))
+    feed = replace(feed, search=cache(partial(file.search, skipped)))
 
     def tidied() -> Feed:
         copy = write_tidy(islice(file.rows(), layout.skip, None), layout, options.footer or 0, space)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ LINE = "rolap_line"
 
 FLAW = "rolap_flaw"
 """The column of a feed that says why a row could not be split into fields, or is NULL."""
+
+Search = Callable[[tuple[str, ...]], Collection[str]]
+"""Gives those of some regular expressions that are found in the text of a grid's rows."""
 
 
 class Origin(Enum):
@@ -63,7 +67,7 @@ class Feed:
     part: str = ""  # the sheet or the partition, which the bytes alone don't tell
     is_grid: bool = False  # of cells, among whose rows may be totals and headers
     seldom_blank: tuple[str, ...] = ()  # those of a grid's cells that a row of totals gives itself away by leaving out
-    mentions_totals: Callable[[], bool] | None = None  # whether it is worth adding its rows up
+    search: Search = lambda patterns: ()
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
@@ -120,6 +124,10 @@ def typed_feed(name: str, relation: str, connection: duckdb.DuckDBPyConnection) 
 def numbered(relation: str, after: int = 0, flaw: str = "NULL") -> str:
     """A feed's rows, counted in order. DuckDB counts only for the statements that ask."""
     return f"(SELECT *, row_number() OVER () + {after} AS {LINE}, ({flaw})::VARCHAR AS {FLAW} FROM {relation})"
+
+
+def search_text(text: str) -> Search:
+    return lambda patterns: [pattern for pattern in patterns if re.search(pattern, text)]
 
 
 def slot(position: int) -> str:

@@ -151,7 +151,7 @@ class Loader:
 
     def _fate(self, earlier: Sequence[Load], feed: Feed) -> repeats.Fate:
         """A source that no longer fits its table can't be looked for there, so the history decides."""
-        feed = replace(feed.recheck() if feed.recheck else feed, mentions_totals=None)
+        feed = replace(feed.recheck() if feed.recheck else feed, search=lambda patterns: ())  # totals matter no more
         for sample in _SAMPLE_ROWS, None:
             with suppress(LoadError, *_BAD_DATA):
                 plan, _ = self._plan([feed], sample)

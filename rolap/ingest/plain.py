@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from rolap.ingest.blocks import as_arrow, line_blocks, map_blocks, search
+from rolap.ingest.blocks import as_arrow, is_found, line_blocks, map_blocks
 from rolap.ingest.conversion import places
 from rolap.ingest.spelling import Spelling
 
@@ -59,7 +59,7 @@ def misfits(path: Path, skip: int, line: str) -> list[str] | None:
 
 def all_match(line: str, data: memoryview) -> bool:
     """Whether each line is empty or matches."""
-    return search(rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z", data)
+    return is_found(rf"\A(?:(?:{line})?\r?\n)*(?:{line})?\z", data)
 
 
 def _misfits_in(line: str, data: memoryview) -> list[str] | None:

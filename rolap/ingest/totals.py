@@ -6,20 +6,17 @@ other rows have a value, or a number that is the sum of other rows.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import takewhile, zip_longest
-from typing import TypeVar
 
 import duckdb
 
 from rolap.errors import LoadError
-from rolap.ingest.feed import LINE, shown
+from rolap.ingest.feed import LINE, Feed, shown
 from rolap.ingest.layout import HEAD, VALUE, Row
 from rolap.quoting import literal
-
-T = TypeVar("T")
 
 TAIL = 5
 """How many of the last rows are searched for totals."""
@@ -30,10 +27,10 @@ _TOTAL = re.compile(
 )
 _TOTAL_OF = re.compile(r"(grand |sub-? ?)?totals?\b.*|.+ ((sub-?)?total|ergebnis)", re.IGNORECASE)
 _SELDOM = 0.1
-_IN_TOTALS = ("ota", "OTA", "Sum", "SUM", "rgebnis", "Gesamt", "того", "合")
+_IN_TOTALS = ("ota", "OTA", "Sum", "SUM", "rgebnis", "RGEBNIS", "Gesamt", "того", "合")
 _TOTAL_WORD = r"(?i)\s*\b(grand |sub-? ?)?(totals?|ergebnis)\b[\s:]*"
 _AT_AN_EDGE = r"(?i)(total|ergebnis) *([^\w ]|$)|(^|[^\w ]) *(grand |sub-? ?)?totals?\b"
-_IN_LABELS = ("otal", "OTAL", "rgebnis", "RGEBNIS")  # found thirty times as fast as the pattern
+_IN_LABELS = ("otal", "OTAL", "rgebnis", "RGEBNIS")
 _BY_CHANCE = 10  # below this, as in 1 + 2 = 3, a sum proves little
 _MOST_SUBTOTALS = 100  # under one total
 
@@ -64,9 +61,12 @@ def seldom_blank(top: Sequence[Row]) -> list[int]:
     return [at for at, count in enumerate(blanks) if count <= _SELDOM * len(rows)]
 
 
-def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[str]) -> str:
-    """`_is_total` as SQL, for all the rows in between. The cells that are `typed` hold numbers or dates."""
-    has_gap = " OR ".join(f"trim(concat({cell})) = ''" for cell in needed) or "false"
+def total_sql(feed: Feed, typed: Collection[str]) -> str | None:
+    """`_is_total` as SQL, if the feed's text may have one. The cells that are `typed` hold numbers or dates."""
+    cells = [field.sql for field in feed.fields]
+    if len(cells) <= max(1, len(typed)) or not (found := feed.search(_IN_TOTALS)):
+        return None
+    has_gap = " OR ".join(f"trim(concat({cell})) = ''" for cell in feed.seldom_blank) or "false"
     texts = f"list_filter([{', '.join(f'{cell}::VARCHAR' for cell in cells)}], lambda cell: trim(cell) <> '')"
     label = f"trim({texts}[1])"
     is_label = f"{_matches(label, _TOTAL)} OR ({_matches(label, _TOTAL_OF)} AND ({has_gap}))"
@@ -75,16 +75,8 @@ def total_sql(cells: Sequence[str], typed: Collection[str], needed: Collection[s
     has_label = " AND ".join(f"{cell} IS NULL" for cell in takewhile(typed.__contains__, cells)) or "true"
     # DuckDB reads an empty field as NULL.
     first = f"coalesce({', '.join(cell for cell in cells if cell not in typed)})"
-    may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in _IN_TOTALS)
-    # A look at initials is cheaper still: a label either starts like "Total", or goes with a blank.
-    is_like = f"ascii({first}) | 32 IN (32, ascii('g'), ascii('s'), ascii('t')) OR ascii({first}) > 127"
-    gaps = (
-        f"{cell} IS NULL" if cell in typed else f"coalesce(ascii({cell}), 0) NOT BETWEEN 33 AND 127" for cell in needed
-    )
-    return (
-        f"CASE WHEN NOT ({has_label}) THEN false WHEN {' OR '.join([is_like, *gaps])}"
-        f" THEN CASE WHEN {may_be} THEN ({is_label}) AND {are_values} END END"
-    )
+    may_be = " OR ".join(f"contains({first}, {literal(letters)})" for letters in sorted(found))
+    return f"CASE WHEN NOT ({has_label}) THEN false WHEN {may_be} THEN ({is_label}) AND {are_values} END"
 
 
 def _matches(text: str, pattern: re.Pattern[str]) -> str:
@@ -103,9 +95,9 @@ def _is_bare_total(row: Row) -> bool:
     return is_sparse and all(map(VALUE.fullmatch, row.filled))
 
 
-def mentions_totals(text: T, search: Callable[[str, T], object]) -> bool:
-    """Whether a cell of the text may start or end like a total's label. `search` looks for a pattern in it."""
-    return any(search(letters, text) for letters in _IN_LABELS) and bool(search(_AT_AN_EDGE, text))
+def mentions_totals(feed: Feed) -> bool:
+    """Whether a cell may start or end like a total's label. Each search is slower and stricter than the last."""
+    return all(map(feed.search, [_IN_TOTALS, _IN_LABELS, (_AT_AN_EDGE,)]))
 
 
 def find_sums(

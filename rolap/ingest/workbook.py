@@ -18,11 +18,11 @@ from openpyxl.utils.escape import unescape
 
 from rolap.errors import LoadError, suggestion
 from rolap.ingest.delimited import fields_of, tidy_rows, write_tidy
-from rolap.ingest.feed import Feed, Origin, Workspace, shown, slot
+from rolap.ingest.feed import Feed, Origin, Workspace, search_text, shown, slot
 from rolap.ingest.layout import HEAD, Row, find_layout
 from rolap.ingest.names import name_key
 from rolap.ingest.options import Options
-from rolap.ingest.totals import TAIL, check_totals, mentions_totals
+from rolap.ingest.totals import TAIL, check_totals
 
 _WITH_MARK = re.compile(r"\W*\d[\d\s']*[.,][\d.,]*\W*")
 _THREE_PLACES = re.compile(r"-?\d+\.\d{3}")
@@ -55,10 +55,8 @@ def read_workbook(name: str, path: Path, known: Sequence[str], options: Options,
     copy = write_tidy(body, layout, options.footer or 0, space)
     notes = [f"{name}: left out {', '.join(map(repr, others))}. --sheet picks another sheet."]
     notes = notes if others and options.sheet is None else []
-    feed = Feed(name, tidy_rows(copy, layout), fields, "row", None, (*notes, *layout.notes), part=sheet)
-    return replace(
-        feed, mentions_totals=lambda: mentions_totals("\n".join("\t".join(row.cells) for row in body), re.search)
-    )
+    search = search_text("\n".join("\t".join(row.cells) for row in body))
+    return Feed(name, tidy_rows(copy, layout), fields, "row", None, (*notes, *layout.notes), part=sheet, search=search)
 
 
 def _read(name: str, path: Path, wanted: str | None) -> tuple[str, list[str], list[Row]]:
@@ -82,6 +80,8 @@ def _choose_sheet(name: str, sheets: dict[str, Any], wanted: str | None) -> str:
         if title := next((title for title in sheets if name_key(title) == name_key(wanted)), None):
             return title
         raise LoadError(f"{name} has no sheet {wanted!r}.{suggestion(wanted, sheets)}")
+    if len(sheets) == 1:
+        return next(iter(sheets))
     sizes = {title: list(_row_sizes(sheet)) for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
     tables = [title for title in sizes if sum(size > 1 for size in sizes[title]) > 1]
     choices = tables or [title for title in sizes if any(sizes[title])] or list(sheets)[:1]
