@@ -45,6 +45,7 @@ class Executor:
             if self.is_closed:
                 raise Error("The warehouse is closed. Read results before closing it.")
             try:
+                self.session.finish_rollback()
                 yield
             except duckdb.Error as error:
                 raise QueryError(str(error)) from error

@@ -222,3 +222,20 @@ def test_a_new_connection_knows_the_stored_macros_and_no_others(path):
         assert total(db) == 20000
     with rolap.connect(path) as db:
         assert db.sql(f"{TOTAL} LIMIT 1").fetchall() == [(8,)]
+
+
+def test_a_transaction_that_ends_with_a_result_open_takes_no_later_write_with_it(path):
+    with rolap.connect(path) as db:
+        with pytest.raises(rolap.QueryError, match="open result"), db.transaction():
+            db.sql("INSERT INTO f VALUES (1, 100)")
+            reader = db.sql("FROM range(9000000)").to_arrow_reader(10)
+        reader.close()
+        db.sql("INSERT INTO f VALUES (1, 1)")
+        assert total(db.cursor()) == 20001
+
+        db.sql("BEGIN; INSERT INTO f VALUES (1, 1)")
+        with db.sql("FROM range(9000000)").to_arrow_reader(10), pytest.raises(rolap.QueryError, match="open result"):
+            db.sql("COMMIT")
+        assert total(db.cursor()) == 20001
+        db.sql("COMMIT")
+        assert total(db.cursor()) == 20002

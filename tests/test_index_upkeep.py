@@ -253,3 +253,15 @@ def test_with_no_cube_named_all_are_indexed(shop: Twin, path: Path) -> None:
     shop.db.close()
     lines = CliRunner().invoke(main, ["index", str(path)]).stdout.splitlines()
     assert [line.partition(":")[0] for line in lines] == ["Built the index of sales", "Built the index of stock"]
+
+
+def test_a_full_disk_leaves_the_connection_as_it_was(shop: Twin, monkeypatch: pytest.MonkeyPatch) -> None:
+    def fail(*_: object) -> None:
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("rolap.index.files.write", fail)
+    assert "No space left" in shop.db.refresh(rebuild=True).failed["index sales"]
+    with pytest.raises(rolap.MaterializeError, match="No space left"):
+        shop.db.index(order="sorted")
+    shop.run("CREATE TABLE later AS SELECT 1")
+    assert shop.db.cursor().sql("FROM later").fetchall() == [(1,)]

@@ -1,6 +1,7 @@
 """Building an index, and folding pending changes into one at a cost that follows the changes."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from itertools import chain
@@ -41,10 +42,9 @@ def build(state: State, star: CubeStar, rankings: Rankings, order: Order, progre
             fields[at] = with_members(session, field, star.fact, rankings.get(field.columns, ()))
     omitted = tuple(c for c in session.catalog.columns(fact) if not any(c in field.columns for field in fields))
     index = Index(star.cube.name, fact, order, tuple(fields), omitted, rows=state.size(fact))
-    batches = encode(session, fields, session.catalog.sql(fact))
-    return replace(
-        index, parts=tuple(_write(session, index, batches, index.rows, progress)), refreshed_at=datetime.now()
-    )
+    with closing(encode(session, fields, session.catalog.sql(fact))) as batches:
+        parts = tuple(_write(session, index, batches, index.rows, progress))
+    return replace(index, parts=parts, refreshed_at=datetime.now())
 
 
 def fold_in(index: Index, state: State) -> Index:
@@ -67,8 +67,8 @@ def fold_in(index: Index, state: State) -> Index:
         part if segment.alive.count() == part.rows else write_gone(current.folder, part, segment.alive)
         for part, segment in kept
     ]
-    added = encode(session, index.fields, current.added) if current.added else ()
-    parts += _write(session, index, chain(*map(Segment.decoded, merged), added), rows, silent)
+    with closing(encode(session, index.fields, current.added)) if current.added else nullcontext(()) as added:
+        parts += _write(session, index, chain(*map(Segment.decoded, merged), added), rows, silent)
     return replace(index, parts=tuple(parts), rows=state.size(index.fact), refreshed_at=datetime.now())
 
 

@@ -1,6 +1,6 @@
 """From fact rows to codes: which fields an index has, their members, and the stream of codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -82,8 +82,8 @@ def extended(session: Session, fields: Sequence[Field], rows: str) -> list[Field
     return [_with_new_members(session, field, rows) if field.members else wider.get(field, field) for field in fields]
 
 
-def encode(session: Session, fields: Sequence[Field], rows: str) -> Iterator[Codes]:
-    """The codes of a relation's rows, a batch at a time. The connection is busy until the last has been read."""
+def encode(session: Session, fields: Sequence[Field], rows: str) -> Generator[Codes, None, None]:
+    """The codes of a relation's rows, a batch at a time. The connection is busy until this ends or is closed."""
     items, joins = [], ""
     for at, field in enumerate(fields):
         if field.members:

@@ -194,7 +194,9 @@ def _share(path: Path | None, read_only: bool, config: Mapping[str, Any]) -> Dat
         if "lock" in str(error).partition(str(path))[0].lower():
             holder = str(error).partition("held in ")[2].partition(")")[0]
             raise _Held(f"held by another process, {holder})" if holder else "held by another process") from error
-        raise OpenError(f"Can't open {path or 'a warehouse in memory'}: {error}") from error
+        may_read = path and not read_only and os.access(path, os.R_OK) and not os.access(path, os.W_OK)
+        advice = ". To only query it, give read_only=True or --read-only." if may_read else ""
+        raise OpenError(f"Can't open {path or 'a warehouse in memory'}: {error}{advice}") from error
     if path:
         _open[path] = database
     return database

@@ -29,6 +29,7 @@ class _Transaction:
     effects: Effects = field(default_factory=Effects)
     verdicts: dict[TableName, bool] = field(default_factory=dict)
     has_written: bool = False
+    is_doomed: bool = False  # it is to be rolled back, which DuckDB can't do while a result is being read
 
 
 class Session:
@@ -191,6 +192,7 @@ class Session:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. Inside an open transaction, it is simply a part of that one."""
+        self.finish_rollback()
         if self._transaction:
             yield
             return
@@ -201,11 +203,16 @@ class Session:
                 raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
         except BaseException:
             if self._transaction:
+                self._transaction.is_doomed = True
                 with suppress(duckdb.Error):  # the first error is the one to tell
-                    self.control("ROLLBACK")
+                    self.finish_rollback()
             raise
         if self._transaction:
             self.control("COMMIT")
+
+    def finish_rollback(self) -> None:
+        if self._transaction and self._transaction.is_doomed:
+            self.control("ROLLBACK")
 
     def control(self, sql: str, verb: str | None = None) -> None:
         """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings."""
@@ -216,9 +223,10 @@ class Session:
             self._transaction = _Transaction(*epochs)
             self._own_epoch += 1
             return
+        is_healthy = self._is_healthy()  # if the connection is busy this raises, and the transaction stays open
         try:
             if transaction and verb in ("commit", "end"):
-                self._commit(sql, transaction)
+                self._commit(sql, transaction, succeeds=is_healthy)
             else:
                 self.connection.execute(sql)
         finally:
@@ -233,8 +241,8 @@ class Session:
             )
             self.changed(Effects(reshapes=not same, redefines=redefined))
 
-    def _commit(self, sql: str, transaction: _Transaction) -> None:
-        succeeds = self._is_healthy()  # DuckDB takes the COMMIT of a failed transaction for a ROLLBACK
+    def _commit(self, sql: str, transaction: _Transaction, succeeds: bool) -> None:
+        """DuckDB takes the COMMIT of a failed transaction for a ROLLBACK."""
         if transaction.has_written:
             with self.database.committing(transaction.effects):
                 self.connection.execute(sql)
@@ -247,6 +255,8 @@ class Session:
     def _is_healthy(self) -> bool:
         try:
             self.rows("SELECT 1")
+        except duckdb.ResourceInUseException:
+            raise
         except duckdb.Error:
             return False
         return True
