@@ -15,7 +15,7 @@ from rolap.aggregates.aggregate import Aggregate, drop_tables, write_aggregates
 from rolap.aggregates.build import RollUp, build, roll_ups
 from rolap.aggregates.definition import Definition
 from rolap.aggregates.design import Design, table_name
-from rolap.aggregates.refresh import apply
+from rolap.aggregates.refresh import SharedJoins, apply
 from rolap.aggregates.state import Damage, State, is_risky
 from rolap.errors import MaterializeError, is_interrupt
 from rolap.index import upkeep
@@ -101,6 +101,7 @@ class _Round:
         self.stale: list[Aggregate] = []
         self.parents: list[Aggregate] = []
         self.fresh_indexes: list[Index] = []
+        self._shared = SharedJoins(self.state)
         self._numbers = count(max((aggregate.number for aggregate in self.state.aggregates), default=0) + 1)
 
     def run(self, progress: Progress) -> Outcome:
@@ -162,7 +163,7 @@ class _Round:
             if ("refresh", name) in self.setbacks or (not self.can_retry and is_risky(aggregate, Binder(catalog))):
                 return _UNMERGED
             with _step("refresh", name):
-                aggregate = apply(self.session, delta)
+                aggregate = apply(self.session, self._shared.lend(delta))
             self.outcome.merged.append(aggregate)
         self.fresh.append(aggregate)
         self.parents.append(aggregate)

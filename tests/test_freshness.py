@@ -145,6 +145,21 @@ def test_logging_does_not_upset_constraints(twin):
     twin.check("FROM v", source="v")
 
 
+@pytest.mark.parametrize("calls", ["sum(x), median(x)", "max(x), stddev(x), count(DISTINCT x)"])
+def test_small_refreshes_keep_the_aggregates_own_hash_right(twin, calls):
+    query = f"SELECT k, name, {calls} FROM f JOIN d USING (k) GROUP BY k, name"
+    twin.run(
+        "CREATE TABLE d AS SELECT k, 'n' || k AS name FROM range(50) AS t(k);"
+        "CREATE TABLE f AS SELECT x % 50 AS k, x::DECIMAL(6, 2) AS x FROM range(150) AS t(x);"
+        f"CREATE MATERIALIZED VIEW v AS {query}"
+    )
+    for change in "INSERT INTO f VALUES (1, -2.5), (99, 1)", "DELETE FROM f WHERE x IN (1, 102) OR k = 3":
+        twin.run(change)
+        assert twin.db.refresh().merged == ["v"]
+    twin.run("CALL pragma_version()")  # which might have written to anything, so every table is hashed again
+    twin.check(query, source="v")
+
+
 def test_a_maximum_is_lost_only_when_it_is_taken_away(shop):
     shop.run("DELETE FROM sales WHERE receipt = 5")
     shop.check(LARGEST, source="largest")

@@ -109,7 +109,7 @@ def _aggregate(number: int, name: str, refreshed_at: datetime, description: str)
     return Aggregate(
         number,
         Definition(name, stored["sql"], stored["view"] and TableName(*stored["view"]), is_advised=stored["advised"]),
-        _design(stored["design"]),
+        _design(json.dumps(stored["design"])),
         stored["meaning"],
         stored["bits"],
         Contents(**contents | {"hash": int(contents["hash"]) if contents["rows"] else 0}),
@@ -134,7 +134,10 @@ def _describe(design: Design) -> dict[str, Any]:
     }
 
 
-def _design(stored: dict[str, Any]) -> Design:
+@lru_cache(maxsize=4096)
+def _design(description: str) -> Design:
+    """Each refresh stores a new description of an aggregate, but its design and what that has worked out stay."""
+    stored = json.loads(description)
     tables: list[Table] = []
     for source, parent, on, twin in stored["tables"]:
         pairs = tuple((Column(*theirs), Column(*ours)) for theirs, ours in on)

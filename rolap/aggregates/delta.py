@@ -7,7 +7,7 @@ With F the facts, L the pending fact rows, D the dimensions, and M the facts who
 Queries union these rows in, and a refresh stores them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rolap.aggregates.aggregate import Aggregate
@@ -31,6 +31,7 @@ class Delta:
     facts: Changes
     changed: Mapping[Table, Seal]  # the joins whose tables may differ from their snapshots
     catalog: Catalog
+    joined: str | None = None  # a SELECT of the pending facts with their dimensions, if that is at hand already
 
     def __bool__(self) -> bool:
         return bool(self.facts.count or self.changed)
@@ -43,6 +44,8 @@ class Delta:
             partial: f"(FROM {known} UNION ALL {new_codes(design, partial, _MOVED, known)})"
             for partial, known in stored_dictionaries(self.aggregate, self.catalog).items()
         }
+        if not (self.facts.logged or self.changed):
+            return f"{self._moved_rows()} {group_facts(self.aggregate, _MOVED, dictionaries)}"
         keys = {design.column(key): key.sql for key in design.keys} | {SIGN: SIGN}
         columns = design.key_columns
         for partial in design.partials:
@@ -56,7 +59,8 @@ class Delta:
         """The rows that `sql` takes a dictionary to have gained."""
         return f"{self._moved_rows()} {new_codes(self.aggregate.design, partial, _MOVED, dictionary)}"
 
-    def _moved_rows(self) -> str:
+    def moved_sql(self, attributes: Sequence[Attribute]) -> str:
+        """A SELECT of the signed fact rows, each with these attributes."""
         design, now = self.aggregate.design, base_tables(self.catalog)
 
         def then(table: Table) -> str:
@@ -64,16 +68,19 @@ class Delta:
 
         def joined(facts: str, dimensions: Relations) -> str:
             sign = Attribute(design.fact, Column(SIGN.strip('"'), "INTEGER"))
-            star = star_sql(design.tables, [*design.attributes, sign], lambda t: dimensions(t) if t.parent else facts)
+            star = star_sql(design.tables, [*attributes, sign], lambda t: dimensions(t) if t.parent else facts)
             return f"SELECT * EXCLUDE ({sign.sql}), {sign.sql} AS {SIGN} FROM {star}"
 
         parts = [joined(self.facts.signed_sql(self.catalog), then)] if self.facts.count else []
         affected = ""
         if rows := self._affected(design.fact):
-            affected = f"rolap_affected AS MATERIALIZED (SELECT {self.facts.seal.column_list} FROM {rows}), "
+            affected = f"WITH rolap_affected AS MATERIALIZED (SELECT {self.facts.seal.column_list} FROM {rows}) "
             parts.append(joined(f"(SELECT 1 AS {SIGN}, * FROM rolap_affected)", now))
             parts.append(joined(f"(SELECT -1 AS {SIGN}, * FROM rolap_affected)", then))
-        return f"WITH {affected}{_MOVED} AS ({' UNION ALL BY NAME '.join(parts)})"
+        return affected + " UNION ALL BY NAME ".join(parts)
+
+    def _moved_rows(self) -> str:
+        return f"WITH {_MOVED} AS ({self.joined or self.moved_sql(self.aggregate.design.attributes)})"
 
     def _affected(self, table: Table) -> str | None:
         """The rows of a table that lead to a changed row of a dimension."""

@@ -1,16 +1,42 @@
 """Folding an aggregate's pending changes into its table, at a cost that follows the changes."""
 
+from collections import Counter
 from dataclasses import replace
+
+import duckdb
 
 from rolap.aggregates.aggregate import Aggregate, Contents
 from rolap.aggregates.build import measure, store, with_contents, with_longer_bitmaps
 from rolap.aggregates.delta import Delta, losses, netted, tally, touched_rows
+from rolap.aggregates.design import table_name
 from rolap.aggregates.grouping import merge_groups, stored_dictionaries
 from rolap.aggregates.scan import scan_facts
+from rolap.aggregates.state import State
 from rolap.query.partials import ROWS
+from rolap.query.star import Attribute, Table
 from rolap.store.session import Session
 
 _MOST_UNSORTED_SHARE = 0.25
+_MOST_SHARED_FACTS = 500_000  # they are held in memory
+
+
+class SharedJoins:
+    """The pending facts joined to their dimensions once for all the aggregates of a star, such as a cube's cuboids."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._readers = Counter(aggregate.design.tables for aggregate in state.aggregates)
+        self._held: dict[tuple[Table, ...], duckdb.DuckDBPyRelation] = {}
+
+    def lend(self, delta: Delta) -> Delta:
+        star, facts, seals = delta.aggregate.design.tables, delta.facts, self._state.seals
+        if self._readers[star] < 2 or delta.changed or facts.new_files or facts.count > _MOST_SHARED_FACTS:
+            return delta
+        if star not in self._held:
+            sealed = [Attribute(table, column) for table in star for column in seals[table_name(table)].columns]
+            joined = delta.moved_sql([*sealed, *(join.matched for join in star[1:])])
+            self._held[star] = self._state.session.connection.sql(joined).materialize()
+        return replace(delta, joined=self._held[star].sql_query())
 
 
 def apply(session: Session, delta: Delta) -> Aggregate:
