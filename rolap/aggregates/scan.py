@@ -47,8 +47,8 @@ def scan_facts(
     keys = {design.column(key): key.sql for key in plain} | {arm.code: arm.code for arm in arms}
     decoding = "".join(f" JOIN {arm.codes} USING ({arm.code})" for arm in arms)
     grouped = group_facts(aggregate, facts, dictionaries, keys)
-    numbered = "WITH " * bool(arms) + ", ".join(arm.numbered(design, tables, read, only) for arm in arms)
-    session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {numbered} {within(f'({grouped}){decoding}')}")
+    members = "WITH " * bool(arms) + ", ".join(arm.number_members(session, design, read, only) for arm in arms)
+    session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {members} {within(f'({grouped}){decoding}')}")
     counted = f"SELECT coalesce(sum({design.column(ROWS)}), 0) FROM "
     expected = counted + only if only else f"SELECT count(*) FROM {tables(design.fact)}"
     if arms and session.value(f"SELECT ({counted}{into}) < ({expected})"):
@@ -56,6 +56,8 @@ def scan_facts(
         session.rows(f"DELETE FROM {into} WHERE {unmatched}")  # the second pass finds these groups whole
         orphans = star_sql(design.tables, design.attributes, _with_orphans_only(design, roots, tables))
         session.rows(f"INSERT INTO {into} {within(f'({group_facts(aggregate, orphans, dictionaries)})')}")
+    for arm in arms:
+        session.rows(f"DROP TABLE temp.main.{arm.codes}")
 
 
 def has_row(join: Table, parent: str, keys: str) -> str:
@@ -108,7 +110,7 @@ class _Arm:
 
     @property
     def members(self) -> str:
-        """The table of the dimension's rows, each with its code."""
+        """The name of the dimension's rows, each with its code."""
         return f"rolap_members_{self.number}"
 
     @property
@@ -116,24 +118,27 @@ class _Arm:
         keys = (f"{self._or_spare(key.sql)} = {name}" for name, key in self._named(self.tables[0].foreign_key))
         return f" JOIN {self.members} ON {' AND '.join(keys)}"
 
-    def numbered(self, design: Design, tables: Relations, read: Sequence[Attribute], only: str | None) -> str:
-        """Its two tables, for a WITH clause. Members keep those of the `read` attributes that are theirs."""
+    def number_members(self, session: Session, design: Design, read: Sequence[Attribute], only: str | None) -> str:
+        """Create the table of codes, and give the members for a WITH clause. They keep the `read` attributes."""
         join_keys = dict(self._named(self.tables[0].key))
         rows = (
             f"SELECT *, {', '.join(f'{key.sql} AS {name}' for name, key in join_keys.items())}"
-            f" FROM {star_sql(self.tables, design.attributes, tables)}"
+            f" FROM {star_sql(self.tables, design.attributes, base_tables(session.catalog))}"
         )
         if self.spare_key is not None:
             rows += f" UNION ALL BY NAME SELECT {self.spare_key} AS {next(iter(join_keys))}"
         wanted = f" SEMI JOIN {only} AS wanted ON {same_group(design, 'arm', 'wanted', self.keys)}" if only else ""
-        distinct = f"SELECT DISTINCT {', '.join(key.sql for key in self.keys)} FROM ({rows}) AS arm{wanted}"
-        columns = [*join_keys, self.code, *(f"arm.{a.sql}" for a in read if a.table in self.tables)]
-        same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {self.codes}.{key.sql}" for key in self.keys)
-        return (
-            f"{self.codes} AS MATERIALIZED (SELECT *, row_number() OVER ()::INTEGER AS {self.code} FROM ({distinct})),"
-            f" {self.members} AS MATERIALIZED"
-            f" (SELECT {', '.join(columns)} FROM ({rows}) AS arm JOIN {self.codes} ON {same})"
+        codes = session.value(
+            f"CREATE OR REPLACE TEMP TABLE {self.codes} AS SELECT *, row_number() OVER ()::INTEGER AS {self.code}"
+            f" FROM (SELECT DISTINCT {', '.join(key.sql for key in self.keys)} FROM ({rows}) AS arm{wanted})"
         )
+        # Each fact looks its code up, and narrow ones stay in the processor's cache.
+        narrow = "UTINYINT" if codes < 2**8 else "USMALLINT" if codes < 2**16 else "INTEGER"
+        code = f"{self.code}::{narrow} AS {self.code}"
+        columns = [*join_keys, code, *(f"arm.{a.sql}" for a in read if a.table in self.tables)]
+        same = " AND ".join(f"arm.{key.sql} IS NOT DISTINCT FROM {self.codes}.{key.sql}" for key in self.keys)
+        coded = f"SELECT {', '.join(columns)} FROM ({rows}) AS arm JOIN {self.codes} ON {same}"
+        return f"{self.members} AS MATERIALIZED ({coded})"
 
     def _or_spare(self, key: str) -> str:
         return key if self.spare_key is None else f"coalesce({key}, {self.spare_key})"
