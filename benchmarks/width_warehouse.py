@@ -32,6 +32,7 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
         duck.execute("SET enable_progress_bar = false")
 
         def statement(feature: str, sql: str, peer: str) -> Iterator[Step]:
+            db.sql("CHECKPOINT"), duck.execute("CHECKPOINT")  # or this step would pay for others' writes
             yield feature, "Peer", lambda: duck.execute(peer).fetchall()
             yield feature, "SQL", lambda: db.sql(sql).fetchall()
             yield feature, "CLI", ["shell", cli, "-c", sql]

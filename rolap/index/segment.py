@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from rolap.index import files
 from rolap.index.encoding import ROW_GROUP, Codes
 from rolap.ptree import BitSlices, PTree, Ranges, peano_order, simple_order
-from rolap.ptree.bits import FAN_OUT, Integers, Rows, Words
-from rolap.ptree.tree import count_nodes, row_batches
+from rolap.ptree.bits import FAN_OUT, Integers, Rows, Words, count_nodes
+from rolap.ptree.tree import row_batches
 from rolap.store.indexes import Field, Index, Part
 
 _ORDERS = {"peano": peano_order, "sorted": simple_order}

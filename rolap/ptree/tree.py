@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rolap.ptree import kernels
-from rolap.ptree.bits import ALL, FAN_OUT, NODE_ROWS, Integers, Rows, Words
-from rolap.ptree.bits import count_nodes as count_nodes
+from rolap.ptree.bits import ALL, FAN_OUT, NODE_ROWS, Integers, Rows, Words, count_nodes
 from rolap.ptree.kernels import MIXED, ONES
 
 

@@ -41,16 +41,16 @@ class Table:
             name += f"[{','.join(_plain(theirs.name) for theirs, _ in self.on)}]"
         return (f"{self.parent.name}/" if self.parent.parent else "") + name + "'" * self.twin
 
-    @property
+    @cached_property
     def matched(self) -> Attribute:
         """TRUE where the fact row found its row in this table, else NULL. An inner join is a filter on it."""
         return Attribute(self, None)
 
-    @property
+    @cached_property
     def foreign_key(self) -> tuple[Attribute, ...]:
         return tuple(Attribute(self.parent, theirs) for theirs, _ in self.on if self.parent)
 
-    @property
+    @cached_property
     def key(self) -> tuple[Attribute, ...]:
         return tuple(Attribute(self, ours) for _, ours in self.on)
 
@@ -59,7 +59,7 @@ class Table:
         """Whether the join compares text with another type, which fails on text that is not of that type."""
         return any((theirs.type == "VARCHAR") != (ours.type == "VARCHAR") for theirs, ours in self.on)
 
-    @property
+    @cached_property
     def path(self) -> tuple[Table, ...]:
         """The joins that lead here from the fact table, this one included."""
         return (*self.parent.path, self) if self.parent else ()

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,16 +80,11 @@ class Database:
             connection.execute("SET enable_progress_bar_print = false")
             return connection
 
-    def disconnect(self, connection: duckdb.DuckDBPyConnection, functions: Collection[str]) -> None:
-        """Close a connection and, after the last, the file. The `functions` that it added would outlive it."""
+    def disconnect(self, connection: duckdb.DuckDBPyConnection, first: Callable[[], object]) -> None:
+        """Close a connection and, after the last, the file."""
         if os.getpid() != self._process:  # a forked child has no say over its parent's file
             return
-        if functions:
-            with suppress(duckdb.Error):
-                connection.rollback()
-        for name in list(functions):
-            with suppress(duckdb.Error):
-                connection.remove_function(name)
+        first()
         with _open_lock:
             connection.close()
             self._users -= 1

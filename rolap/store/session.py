@@ -66,8 +66,7 @@ class Session:
 
     def close(self) -> None:
         self.database.logging.discard(self)
-        self.on_close.close()
-        self.database.disconnect(self.connection, ())
+        self.database.disconnect(self.connection, first=self.on_close.close)
 
     def rows(self, sql: str, parameters: object = None) -> list[tuple[Any, ...]]:
         return self.execute(sql, parameters).fetchall()
@@ -199,7 +198,7 @@ class Session:
         self.control("BEGIN")
         try:
             yield
-            if self._transaction and not self._is_healthy():
+            if self._transaction and not self.control("COMMIT"):
                 raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
         except BaseException:
             if self._transaction:
@@ -207,28 +206,26 @@ class Session:
                 with suppress(duckdb.Error):  # the first error is the one to tell
                     self.finish_rollback()
             raise
-        if self._transaction:
-            self.control("COMMIT")
 
     def finish_rollback(self) -> None:
         if self._transaction and self._transaction.is_doomed:
             self.control("ROLLBACK")
 
-    def control(self, sql: str, verb: str | None = None) -> None:
-        """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings."""
+    def control(self, sql: str, verb: str | None = None) -> bool:
+        """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings. False if the transaction had failed."""
         verb, transaction = verb or sql.lower(), self._transaction
         if verb in ("begin", "start"):
             epochs = self.database.epoch, self.database.shape_epoch, self.database.function_epoch
             self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
             self._transaction = _Transaction(*epochs)
             self._own_epoch += 1
-            return
+            return True
         is_healthy = self._is_healthy()  # if the connection is busy this raises, and the transaction stays open
         try:
-            if transaction and verb in ("commit", "end"):
-                self._commit(sql, transaction, succeeds=is_healthy)
+            if transaction and is_healthy and verb in ("commit", "end"):
+                self._commit(sql, transaction)
             else:
-                self.connection.execute(sql)
+                self.connection.execute(sql)  # DuckDB takes the COMMIT of a failed transaction for a ROLLBACK
         finally:
             self._transaction = None
             self.database.logging.discard(self)
@@ -240,17 +237,16 @@ class Session:
                 or transaction.functions != self.database.function_epoch
             )
             self.changed(Effects(reshapes=not same, redefines=redefined))
+        return is_healthy
 
-    def _commit(self, sql: str, transaction: _Transaction, succeeds: bool) -> None:
-        """DuckDB takes the COMMIT of a failed transaction for a ROLLBACK."""
+    def _commit(self, sql: str, transaction: _Transaction) -> None:
         if transaction.has_written:
             with self.database.committing(transaction.effects):
                 self.connection.execute(sql)
         else:
             self.connection.execute(sql)
-        if succeeds:
-            # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
-            self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
+        # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
+        self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
 
     def _is_healthy(self) -> bool:
         try:

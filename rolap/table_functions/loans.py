@@ -1,6 +1,5 @@
 """An operator's result as SQL, which refers to tables and functions that are lent to DuckDB."""
 
-import os
 from contextlib import suppress
 from uuid import uuid4
 from weakref import WeakKeyDictionary
@@ -22,7 +21,7 @@ class _Functions:
     def __init__(self, session: Session) -> None:
         self.added: set[str] = set()
         self.unused: list[str] = []  # to remove when the connection is free
-        self._connection, self._process = session.connection, os.getpid()
+        self._connection = session.connection
         session.on_close.callback(self._close)
 
     def remove(self, names: list[str]) -> None:
@@ -32,7 +31,7 @@ class _Functions:
                 self._connection.remove_function(name)
 
     def _close(self) -> None:
-        if self.added and os.getpid() == self._process:
+        if self.added:
             with suppress(duckdb.Error):
                 self._connection.rollback()
             self.remove(list(self.added))
