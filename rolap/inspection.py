@@ -56,7 +56,7 @@ def verify(state: State, progress: Progress) -> Verified:
         with _verifying(aggregate.name, report):
             if wrong := count_wrong_groups(aggregate, state, right):
                 report.differences.append(f"{aggregate.name} differs from the base tables in {plural(wrong, 'group')}.")
-            else:
+            elif not state.rows(aggregate).lost:
                 right.append(aggregate)
     for done, index in enumerate(state.indexes, len(state.aggregates)):
         from rolap.index.verify import verify_index

@@ -269,11 +269,12 @@ class _Round:
 
     def _reseal(self) -> None:
         uses: dict[TableName, Use] = {}
-        for design in (aggregate.design for aggregate in self.fresh):
-            for table in design.tables:
-                columns = frozenset(a.column for a in design.attributes if a.table == table and a.column)
-                use = Use(columns, as_fact=not table.parent, as_dimension=bool(table.parent))
-                uses[table_name(table)] = uses.get(table_name(table), Use()) | use
+        designs = [aggregate.design for aggregate in self.fresh]
+        attributes = {attribute for design in designs for attribute in design.attributes}
+        for table in dict.fromkeys(table for design in designs for table in design.tables):
+            columns = frozenset(a.column for a in attributes if a.table == table and a.column)
+            use = Use(columns, as_fact=not table.parent, as_dimension=bool(table.parent))
+            uses[table_name(table)] = uses.get(table_name(table), Use()) | use
         for index in self.fresh_indexes:
             uses[index.fact] = uses.get(index.fact, Use()) | Use(frozenset(index.columns), as_fact=True)
         reseal(self.session, uses, self.state.known_changes)

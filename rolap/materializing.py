@@ -68,7 +68,7 @@ def design(state: State, definition: Definition) -> Design:
 def twin_of(state: State, definition: Definition, wanted: Design) -> Aggregate | None:
     """The aggregate that is there already, so that nothing is built twice."""
     rivals = [find(state, definition.name)] if definition.name else state.aggregates
-    return next((rival for rival in rivals if rival and rival.design.same_as(wanted)), None)
+    return next((rival for rival in rivals if rival and rival.design.substance == wanted.substance), None)
 
 
 def create(
@@ -103,8 +103,9 @@ def create(
     work = Work(new, repair=kept, drop=replacing, budgets=budgets or {})
     built = maintain(state.session, work, progress).built if new or kept else []
     now, fresh = State(state.session), {aggregate.name: aggregate for aggregate in built}
-    reports = [report(fresh[d.name], now, is_new=True) for d in new if d.name in fresh]
-    return reports + [report(require(now, name), now, name in fresh) for name in kept]
+    stored = {aggregate.name: aggregate for aggregate in now.aggregates} if kept else fresh
+    listed = [*(definition.name for definition in new if definition.name in fresh), *kept]
+    return [report(stored.get(name) or require(now, name), now, name in fresh) for name in listed]
 
 
 def refresh(

@@ -19,6 +19,9 @@ from rolap.query.star import Attribute, Table, Term
 from rolap.store import schema
 from rolap.store.session import Session
 
+# Designs share their tables and attributes, so that each one's name and SQL are worked out once.
+_table, _attribute = lru_cache(maxsize=4096)(Table), lru_cache(maxsize=4096)(Attribute)
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -141,9 +144,9 @@ def _design(description: str) -> Design:
     tables: list[Table] = []
     for source, parent, on, twin in stored["tables"]:
         pairs = tuple((Column(*theirs), Column(*ours)) for theirs, ours in on)
-        tables.append(Table(TableName(*source), None if parent is None else tables[parent], pairs, twin))
+        tables.append(_table(TableName(*source), None if parent is None else tables[parent], pairs, twin))
     attributes = {
-        name: Attribute(tables[table], column and Column(*column))
+        name: _attribute(tables[table], column and Column(*column))
         for name, (table, column) in stored["attributes"].items()
     }
     plain = {attribute.sql: attribute.term for attribute in attributes.values()}

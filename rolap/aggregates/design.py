@@ -73,12 +73,11 @@ class Design:
         contents: list[Term | Partial] = [*self.keys, *kept]
         return replace(self, partials=kept, stored_names=tuple(self.names[content] for content in contents))
 
-    def same_as(self, other: Design) -> bool:
-        def content(design: Design) -> tuple[object, ...]:
-            sets = {replace(p, kind="bitmap") if p.needs_dictionary else p for p in design.partials}
-            return design.fact, set(design.filters), set(design.keys), sets
-
-        return content(self) == content(other)
+    @cached_property
+    def substance(self) -> tuple[object, ...]:
+        """Equal for designs that hold the same, in whatever order and form."""
+        partials = (replace(p, kind="bitmap") if p.needs_dictionary else p for p in self.partials)
+        return frozenset(self.keys), frozenset(self.filters), frozenset(partials), self.fact
 
 
 def table_name(table: Table) -> TableName:

@@ -20,7 +20,7 @@ _TOLERANCE = 1e-9
 def count_wrong_groups(aggregate: Aggregate, state: State, verified: Iterable[Aggregate]) -> int:
     """The groups that are missing, spurious or different. Raises Refusal for an aggregate that is not in use.
 
-    One that agrees with an aggregate that was `verified` is right too, and costs no scan of the facts.
+    One that agrees with an aggregate that was `verified` in all its partials is right too, and costs no scan.
     """
     design, catalog, rows = aggregate.design, state.session.catalog, state.rows(aggregate)
     # Rounding errors grow with the size of what was added, not with the sum.
@@ -34,8 +34,7 @@ def count_wrong_groups(aggregate: Aggregate, state: State, verified: Iterable[Ag
         pairs = f"{found} FULL JOIN ({expected}) AS expected ON {same_group(wider, 'found', 'expected')}"
         return int(state.session.value(f"SELECT count(*) FROM {pairs} WHERE ({agree}) IS NOT TRUE"))
 
-    parents = [parent for parent in verified if not state.rows(parent).lost]
-    rolled_up = next(roll_ups(wider, parents, lambda parent: state.rows(parent).sql, Binder(catalog)), None)
+    rolled_up = next(roll_ups(wider, verified, lambda parent: state.rows(parent).sql, Binder(catalog)), None)
     if rolled_up and not differences(rolled_up.sql):
         return 0
     return differences(_from_the_facts(aggregate, wider, state))
