@@ -28,6 +28,8 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Spelling = Callable[[str, DuckDBPyType], str]
 """Gives the SQL that makes text of a column, from the SQL for the column and its type."""
+Joining = Callable[[Sequence[str], Sequence[str]], str]
+"""Gives the SQL that makes one line of a row, from the columns' names and the SQL for their texts."""
 
 _BATCH_ROWS = 2048
 _HTML_ROWS = 100
@@ -97,14 +99,19 @@ class Result(Drawable):
         return self._reader.read(lambda relation: self._settled(relation).to_arrow_reader(batch_size))
 
     @contextmanager
-    def grid(self, spell: Spelling = as_text, limit: int | None = None) -> Iterator[Grid]:
-        """The rows as text, computed as they are read. The block must not run other statements on the connection."""
+    def grid(self, spell: Spelling = as_text, limit: int | None = None, join: Joining | None = None) -> Iterator[Grid]:
+        """The rows as text, computed as they are read. The block must not run other statements on the connection.
+
+        With `join`, each row has one cell: its whole line.
+        """
         executor = self._warehouse._executor
         connection = executor.session.connection
 
         def start(relation: DuckDBPyRelation) -> Grid:
             wanted = relation if limit is None else relation.limit(limit)
             texts = wanted.project(", ".join(spell(f"#{at}", kind) for at, kind in enumerate(relation.types, 1)))
+            if join:
+                texts = texts.project(join(relation.columns, [f"#{at + 1}" for at in range(len(relation.types))]))
             # Only execute() streams rows without the cost of importing pyarrow, and it can't see bound parameters.
             if self._is_rewritten or connection.extract_statements(texts.sql_query())[0].named_parameters:
                 rows = texts.iter_rows()

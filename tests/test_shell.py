@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -30,6 +31,18 @@ def test_delimited_text_is_exact(mode, separator):
     text = shell(f"SELECT '{AWKWARD}' AS t, NULL AS n, '' AS e, 1.50 AS d", "--format", mode).stdout
     assert list(csv.reader(io.StringIO(text), delimiter=separator)) == [list("tned"), [AWKWARD, "", "", "1.50"]]
     assert text.endswith(separator.join(["", "", '""', "1.50\n"]))
+
+
+def test_collations_do_not_change_delimited_text():
+    sql = "SET default_collation = 'nocase'; SELECT 'A,' a, 'É,' COLLATE NOACCENT b, 'C' COLLATE NOCASE c"
+    assert shell(sql, "--format", "csv").stdout == 'a,b,c\n"A,","É,",C\n'
+
+
+def test_rows_that_the_shell_makes_are_spelled_like_duckdbs():
+    script = """CREATE TABLE "a,""b" (x INT);\n.tables\nSELECT 'a,"b' AS name, 'table' AS kind, 1 AS columns"""
+    for mode in "csv", "json":
+        lines = shell(script, "--format", mode).stdout.splitlines()
+        assert lines[: len(lines) // 2] == lines[len(lines) // 2 :] != []
 
 
 def test_json_is_strict_and_exact():
@@ -225,6 +238,14 @@ def test_navigating(demo):  # noqa: F811
 )
 def test_a_wrong_command_says_what_would_be_right(demo, line, message):  # noqa: F811
     assert message in shell(line, db=demo[0], status=1).stderr
+
+
+def test_the_manuals_transcript(demo):  # noqa: F811
+    page = (Path(__file__).parents[1] / "docs" / "shell.md").read_text()
+    typed, box, footer = re.search(r"grocery> (.*?;)\n(┌.*?┘\n)(.*?\n)", page, re.DOTALL).groups()
+    result = shell(".timer on\n" + typed.replace("·", " "), db=demo[0])
+    assert result.stdout == box
+    assert re.sub(r"in \S+ m?s", "", result.stderr) == re.sub(r"in \S+ m?s", "", footer)
 
 
 def test_every_dot_command_is_documented():

@@ -34,7 +34,7 @@ def run_command(shell: Shell, line: str) -> None:
 def _tables(shell: Shell, pattern: str) -> None:
     """List the tables and views."""
     rows = [(name, kind, str(width)) for name, kind, width, _ in relations(shell, pattern)]
-    shell.output.table(shell.output.respell(Grid(["name", "kind", "columns"], [False, False, True], rows)))
+    shell.output.table(shell.output.format.regrid(Grid(["name", "kind", "columns"], [False, False, True], rows)))
 
 
 @command(".schema", "[PATTERN]", offers.tables)

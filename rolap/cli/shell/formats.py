@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 from duckdb.sqltypes import DuckDBPyType
 
 from rolap.explore.grid import Cells, Grid, Total, box, is_numeric, shown
 from rolap.explore.text import fit, harmless, width
-from rolap.result import Spelling, as_text
+from rolap.quoting import literal
+from rolap.result import Result, Spelling, as_text
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 # A JSON string, or one of DuckDB's words for the numbers that JSON lacks.
@@ -20,46 +22,78 @@ _CONTROLS_THAT_JSON_ALLOWS = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 @dataclass(frozen=True)
 class Format:
+    """A format with `glue` gets each row as one cell: its texts, with the glue's pieces around and between them."""
+
     lines: Callable[[Grid], Iterator[str]]
     spell: Spelling = as_text
-    respell: Callable[[str, bool], str | None] = lambda text, numeric: text  # the same, for what is text already
+    respell: Callable[[str | None, bool], str | None] = lambda text, numeric: text  # the same, for text in Python
+    glue: Callable[[Sequence[str]], list[str]] | None = None  # from the columns' names
 
-
-def _delimited(grid: Grid, separator: str) -> Iterator[str]:
-    """As DuckDB's COPY writes it: NULL is nothing, and empty text is a pair of quotes."""
-    needs_quotes = re.compile(f'[{separator}"\r\n]|^$').search
-
-    def line(cells: Cells) -> str:
-        bare = separator.join([cell or "" for cell in cells])  # most rows need no quotes, which one look can tell
-        if bare.count(separator) < len(cells) and not ('"' in bare or "\n" in bare or "\r" in bare or "" in cells):
-            return bare
-        return separator.join(
-            [
-                "" if cell is None else '"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell
-                for cell in cells
-            ]
+    def grid(self, result: Result) -> AbstractContextManager[Grid]:
+        """A result's rows, ready for `lines`. DuckDB joins cells far faster than it hands them over."""
+        if not (glue := self.glue):
+            return result.grid(self.spell)
+        return result.grid(
+            self.spell, join=lambda names, texts: f"concat({', '.join(_glued(map(literal, glue(names)), texts))})"
         )
 
-    yield line(grid.columns)
-    yield from map(line, grid.rows)
+    def regrid(self, grid: Grid) -> Grid:
+        """The same for a grid of plain text."""
+        rows: Iterable[Cells] = (list(map(self.respell, row, grid.numeric)) for row in grid.rows)
+        if self.glue:
+            glue = self.glue(grid.columns)
+            rows = (["".join(_glued(glue, row))] for row in rows)
+        return replace(grid, rows=rows)
+
+
+def _glued(glue: Iterable[str], cells: Cells) -> Iterator[str]:
+    return filter(None, chain.from_iterable(zip_longest(glue, cells)))
+
+
+def _delimited(separator: str) -> Format:
+    """As DuckDB's COPY writes it: NULL is nothing, and empty text is a pair of quotes."""
+    needs_quotes = f'[{separator}"\r\n]|^$'
+
+    def spell(column: str, kind: DuckDBPyType) -> str:
+        text = f'({as_text(column, kind)} COLLATE "binary")'  # a collation would change what `replace` gives
+        quoted = f"""concat('"', replace({text}, '"', '""'), '"')"""
+        return text if is_numeric(kind) else f"if(regexp_matches({text}, {literal(needs_quotes)}), {quoted}, {text})"
+
+    def respell(text: str | None, numeric: bool = False) -> str:
+        return '"' + text.replace('"', '""') + '"' if text is not None and re.search(needs_quotes, text) else text or ""
+
+    def lines(grid: Grid) -> Iterator[str]:
+        yield separator.join(map(respell, grid.columns))
+        yield from _whole_lines(grid)
+
+    return Format(lines, spell, respell, lambda names: ["", *[separator] * (len(names) - 1)])
+
+
+def _whole_lines(grid: Grid) -> Iterator[str]:
+    return (line or "" for (line,) in grid.rows)
 
 
 def _as_json(column: str, kind: DuckDBPyType) -> str:
     # to_json would round a decimal to a double.
-    return as_text(column if is_numeric(kind) else f"to_json({column})", kind)
+    return f"coalesce({as_text(column if is_numeric(kind) else f'to_json({column})', kind)}, 'null')"
 
 
-def _text_as_json(text: str, numeric: bool) -> str | None:
-    return (text or None) if numeric and not isinstance(text, Total) else json.dumps(text, ensure_ascii=False)
+def _text_as_json(text: str | None, numeric: bool) -> str:
+    return (text or "null") if numeric and not isinstance(text, Total) else json.dumps(text, ensure_ascii=False)
+
+
+def _json_glue(names: Sequence[str]) -> list[str]:
+    keys = (json.dumps(name, ensure_ascii=False) for name in _distinct(names))
+    return [*(f"{',' if at else '{'}{key}:" for at, key in enumerate(keys)), "}"]
 
 
 def _json_lines(grid: Grid) -> Iterator[str]:
-    keys = [json.dumps(name, ensure_ascii=False) for name in _distinct(grid.columns)]
-    for row in grid.rows:
-        line = "{" + ",".join([f"{key}:{cell or 'null'}" for key, cell in zip(keys, row, strict=True)]) + "}"
-        if "nan" in line.lower() or "inf" in line.lower():
+    for line in _whole_lines(grid):
+        if "nan" in line or "NaN" in line or "inf" in line or "Inf" in line:
             line = _STRING_OR_NONFINITE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], line)
-        yield _CONTROLS_THAT_JSON_ALLOWS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+        if not line.isascii() or "\x7f" in line:
+            line = _CONTROLS_THAT_JSON_ALLOWS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+        yield line
 
 
 def _json_array(grid: Grid) -> Iterator[str]:
@@ -103,10 +137,10 @@ def _one_value_a_line(grid: Grid) -> Iterator[str]:
 
 FORMATS = {
     "box": Format(box),
-    "csv": Format(partial(_delimited, separator=",")),
-    "tsv": Format(partial(_delimited, separator="\t")),
-    "json": Format(_json_array, _as_json, _text_as_json),
-    "jsonl": Format(_json_lines, _as_json, _text_as_json),
+    "csv": _delimited(","),
+    "tsv": _delimited("\t"),
+    "json": Format(_json_array, _as_json, _text_as_json, _json_glue),
+    "jsonl": Format(_json_lines, _as_json, _text_as_json, _json_glue),
     "markdown": Format(_markdown),
     "line": Format(_one_value_a_line),
 }

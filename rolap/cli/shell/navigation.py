@@ -78,7 +78,7 @@ def pivot(shell: Shell, line: str) -> None:
     table = shell.view.pivot(level or None, unquoted(measure) or None, route=shell.route)
     shell.last_query, shell.last_chart = table.sql, table.chart
     _announce(shell, f"{table.measure}, with {', '.join(table.column_levels)} across")
-    shell.show(shell.output.respell(table.grid), table.sources, began)
+    shell.show(shell.output.format.regrid(table.grid), table.sources, began)
 
 
 @command(".facts", "[COUNT]")

@@ -12,7 +12,7 @@ from typing import TextIO
 
 import click
 
-from rolap.cli.shell.formats import FORMATS
+from rolap.cli.shell.formats import FORMATS, Format
 from rolap.explore.grid import Cells, Grid, box
 from rolap.explore.text import harmless, width
 
@@ -34,6 +34,10 @@ class Output:
     file: Path | None = None
     only_once: bool = False  # the file takes only the next result
 
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.mode]
+
     def redirect(self, file: Path | None, only_once: bool = False) -> None:
         if file:
             file.write_text("")
@@ -43,7 +47,7 @@ class Output:
         tally = Tally()
         rows = self._counted(grid.rows, tally)
         if self.mode != "box":
-            tally.was_paged = self.lines(FORMATS[self.mode].lines(replace(grid, rows=rows)))
+            tally.was_paged = self.lines(self.format.lines(replace(grid, rows=rows)))
         elif self._has_viewer:
             screen, styled = shutil.get_terminal_size(), not os.environ.get("NO_COLOR")
             first = list(islice(rows, screen.lines))
@@ -53,12 +57,6 @@ class Output:
         else:
             self.lines(box(replace(grid, rows=rows)))
         return tally
-
-    def respell(self, grid: Grid) -> Grid:
-        """A grid of plain text, as the mode would have had DuckDB spell it."""
-        respell = FORMATS[self.mode].respell
-        rows = (zip(row, grid.numeric, strict=True) for row in grid.rows)
-        return replace(grid, rows=([None if cell is None else respell(cell, n) for cell, n in row] for row in rows))
 
     def lines(self, lines: Iterable[str]) -> bool:
         """Print lines, and say whether that took a pager. Only a pipe or a file gets control characters as they are."""

@@ -20,7 +20,7 @@ from rolap.explore.charts import Chart
 from rolap.explore.grid import Grid
 from rolap.plan import Route
 from rolap.reports import plural
-from rolap.result import Result, Spelling, as_text, returns_rows
+from rolap.result import Result, returns_rows
 from rolap.tokens import find, is_query, tokenize
 
 if TYPE_CHECKING:
@@ -79,22 +79,21 @@ class Shell:
     def query(self, sql: str) -> None:
         """Run a query and print its rows."""
         began = time.perf_counter()
-        mode = self.output.mode
-        with self.rows(sql, FORMATS[mode].spell, label_totals=mode == "box") as (result, grid):
+        with self.rows(sql, self.output.mode) as (result, grid):
             self.last_query, self.last_chart = sql, None
             self.show(grid, result.sources, began)
 
     @contextmanager
-    def rows(self, sql: str, spell: Spelling = as_text, label_totals: bool = True) -> Iterator[tuple[Result, Grid]]:
+    def rows(self, sql: str, mode: str = "box") -> Iterator[tuple[Result, Grid]]:
         """A query's rows. If the form of it that marks subtotals fails, the user's own text decides."""
         with ExitStack() as stack:
 
             def start(sql: str) -> tuple[Result, Grid]:
                 result = self._sql(sql)
-                return result, stack.enter_context(result.grid(spell))
+                return result, stack.enter_context(FORMATS[mode].grid(result))
 
             started = None
-            if marked := label_totals and mark(sql):
+            if marked := mode == "box" and mark(sql):
                 try:
                     result, grid = start(marked.sql)
                     started = result, marked.label(grid)
@@ -145,7 +144,7 @@ class Shell:
                     " ".join(["Done:", *counts]) if counts else "Done", time.perf_counter() - began, result.sources
                 )
         else:
-            with result.grid(FORMATS[self.output.mode].spell) as grid:
+            with self.output.format.grid(result) as grid:
                 self.show(grid, result.sources, began)
         return None
 
