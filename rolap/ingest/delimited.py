@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import duckdb
@@ -212,12 +212,12 @@ def _read_typed(
 
 
 def _upheld(claims: _Claims, rows: Iterable[Row]) -> _Claims:
-    kept = dict(claims)
-    for row in rows:
-        for at, cell in enumerate(row.cells):
-            if cell and slot(at) in kept and not re.fullmatch(kept[slot(at)][1] or r"\S(.*\S)?", cell):
-                del kept[slot(at)]
-    return kept
+    columns = {slot(at): cells for at, cells in enumerate(zip_longest(*(row.cells for row in rows)))}
+    return {
+        name: (kind, pattern)
+        for name, (kind, pattern) in claims.items()
+        if all(map(re.compile(pattern or r"\S(.*\S)?").fullmatch, filter(None, columns.get(name, ()))))
+    }
 
 
 def _starts_with(reader: str, body: Sequence[Row], space: Workspace) -> bool:

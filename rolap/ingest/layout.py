@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> list[str]:
-        return [text for cell in self.cells if (text := cell.strip())]
+        return list(filter(None, map(str.strip, self.cells)))
 
 
 @dataclass(frozen=True)
