@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import takewhile, zip_longest
+from operator import eq
 
 import duckdb
 
@@ -136,7 +137,9 @@ def _adding_up(labelled: Sequence[tuple[int, str, _Sums, _Sums]], named: Mapping
     starts, found = [in_totals], {}
     for line, label, own, running in labelled:
         above = _less(_less(running, own), in_totals)
-        spans = [_less(above, start) for start in (starts[0], *starts[-_MOST_SUBTOTALS:])]
+        wanted = _less(above, own)[1:]  # where a span that it adds up would start
+        near = (start for start in (starts[0], *starts[-_MOST_SUBTOTALS:]) if any(map(eq, start[1:], wanted)))
+        spans = [_less(above, start) for start in near]
         sizes = [span[0] for span in spans if _is_sum(own, span)]
         if (group := named[label]) and (_is_sum(own, group) or _is_small_sum(own, group)):
             sizes.append(group[0])
