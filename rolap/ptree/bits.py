@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -32,6 +33,7 @@ ZERO, ONE, ALL = u64(0), u64(1), u64(2**64 - 1)
 WORD = ir.IntType(64)
 
 _AHEAD = u64(256)
+_subroutines: dict[int, str] = {}  # the name and the types of each, by its id
 
 
 def integers(values: ArrayLike) -> Integers:
@@ -67,6 +69,9 @@ def kernel(*arguments: Any, allocates: bool = True, **options: Any) -> Callable[
     options |= {"nogil": True, "_nrt": allocates, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def compile_now(function: Callable[..., Any]) -> Any:
+        # Numba's cache heeds only the kernel's own file, but what it kept is also bound to the subroutines' types.
+        called = (_subroutines.get(id(value), "") for value in function.__globals__.values())
+        function.__qualname__ += f"_{crc32(''.join(called).encode())}"
         if collects := gc.isenabled():
             gc.disable()  # Numba makes so many objects that collecting them meanwhile takes an eighth of the time
         try:
@@ -86,6 +91,7 @@ def subroutine(*arguments: Any, allocates: bool = False) -> Callable[[Callable[.
     def define(function: Callable[..., Any]) -> Any:
         (compiled,) = kernel(*arguments, allocates=allocates, no_cpython_wrapper=True)(function).overloads.values()
         name = f"{function.__module__}.{function.__name__}"
+        _subroutines[id(function)] = f"{name}{compiled.signature}"
         add_symbol(name, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
 
         def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
