@@ -24,6 +24,7 @@ from rolap.mining.threads import thread_count
 Labeller = Callable[[np.ndarray], np.ndarray]
 
 GROUPS = 8
+SPREAD = 30  # of their centres
 
 
 def main() -> None:
@@ -37,9 +38,9 @@ def main() -> None:
 
 
 def libraries(runs: int) -> None:
-    def dbscan(eps: float, rows: int) -> tuple[str, int, int, Labeller]:
+    def dbscan(eps: float, rows: int, features: int = 2) -> tuple[str, int, int, Labeller]:
         library = cluster.DBSCAN(eps, min_samples=10, n_jobs=thread_count() if rows > 20_000 else None)
-        return f"dbscan(points, eps := {eps}, min_points := 10)", rows, 2, library.fit_predict
+        return f"dbscan(points, eps := {eps}, min_points := 10)", rows, features, library.fit_predict
 
     optics = cluster.OPTICS(min_samples=20, xi=0.1, min_cluster_size=0.05).fit_predict
     birch = cluster.Birch(threshold=1, n_clusters=GROUPS).fit_predict
@@ -52,6 +53,7 @@ def libraries(runs: int) -> None:
         *((f"gaussian_mixture(points, k := {GROUPS})", rows, 4, gaussians) for rows in (10_000, 500_000)),
     ]
     beside("scikit-learn", cases, runs)
+    beside("scikit-learn, no groups", [dbscan(2.7, 15_000, 16), dbscan(6.8, 15_000, 50)], runs, spread=0)
 
 
 def linkage(runs: int) -> None:
@@ -80,14 +82,14 @@ def scale(_: int) -> None:
         print(f"| `{call}` | {rows:,} | {features} | {seconds:.1f} | {peak:.2f} | {agreement:.2f} |", flush=True)
 
 
-def beside(peer: str, cases: list[tuple[str, int, int, Labeller]], runs: int) -> None:
+def beside(peer: str, cases: list[tuple[str, int, int, Labeller]], runs: int, spread: float = SPREAD) -> None:
     """Medians of alternating runs. Agreement is the adjusted Rand index of the two sides' clusters."""
     print(f"\n| Call | Rows | {peer}, ms | rolap, ms | Time ratio | Agreement |\n|---|--:|--:|--:|--:|--:|")
     for call, rows, features, labeller in cases:
         with rolap.connect() as db:
             generate(db, 500, features)
             mine(db, call), by_hand(db, labeller)
-            generate(db, rows, features)
+            generate(db, rows, features, spread)
             sides = partial(by_hand, db, labeller), partial(mine, db, call)
             times = [[timed(side)[0] for side in sides] for _ in range(runs)]
             agreement = adjusted_rand_score(clusters(db, "theirs"), clusters(db, "ours"))
@@ -109,9 +111,9 @@ def alone(call: str, rows: int, features: int) -> tuple[float, float, float]:
         return seconds, peak, adjusted_rand_score(np.arange(len(found)) % GROUPS, found)
 
 
-def generate(db: rolap.Warehouse, rows: int, features: int) -> None:
+def generate(db: rolap.Warehouse, rows: int, features: int, spread: float = SPREAD) -> None:
     """Gaussian groups with a standard deviation of 1, whose rows take turns."""
-    centres = np.random.default_rng(0).uniform(-30, 30, (features, GROUPS)).round(1).tolist()
+    centres = np.random.default_rng(0).uniform(-spread, spread, (features, GROUPS)).round(1).tolist()
     uniform = "((hash(range * 100 + {}) >> 11) + 1) / 2 ** 53"
     columns = [
         f"{centre}[range % {GROUPS} + 1]::DOUBLE"

@@ -151,6 +151,15 @@ def test_dbscan_on_many_features_far_from_zero(db):
     assert agreement(truth, column(db, f"SELECT prediction FROM predict({model}, t)")) == 1
 
 
+@pytest.mark.parametrize("far", [0, 1e5, 1e90])
+def test_dbscan_on_many_features_finds_neighbours_at_exactly_eps(db, far):
+    points = np.unique(np.random.default_rng(0).integers(0, 3, (1500, 12)), axis=0).astype(float)
+    theirs = cluster.DBSCAN(2, min_samples=3, algorithm="ball_tree").fit_predict(points)
+    db.register("t", table_of(np.column_stack([np.repeat([0, far or 9], len(points)), np.vstack([points, points])])))
+    for ours in np.split(np.array(labels(db, "dbscan(t, eps := 2, min_points := 3)")), 2):
+        assert agreement(theirs, ours) == 1
+
+
 def test_optics_walks_as_the_library_does(db):
     points = np.random.default_rng(0).integers(0, 25, (200, 2)).astype(float)
     points = points[np.lexsort(points.T[::-1])]

@@ -1,14 +1,17 @@
 """Running kernels on all cores, and a library's long call so that it can be stopped. Both release the GIL."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 from rolap.progress import Progress
 
@@ -32,6 +35,17 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         yield from pool.map(work, items)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def one_thread() -> Any:
+    """A context in which BLAS and OpenMP use one thread. With more, their sums would depend on how many."""
+    return _thread_pools(frozenset({"scipy.linalg", "sklearn"} & sys.modules.keys())).limit(limits=1)
+
+
+@cache
+def _thread_pools(libraries: frozenset[str]) -> ThreadpoolController:
+    """Finding them takes longer than fitting a small table. Each of the libraries brings its own."""
+    return ThreadpoolController()
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:

@@ -14,12 +14,15 @@ from rolap.mining.clustering.distances import rule_and_axes, transposed
 from rolap.mining.clustering.distinct import Distinct
 from rolap.mining.clustering.hierarchy import tops_of
 from rolap.mining.clustering.radii import usual_eps, usual_min_points
-from rolap.mining.threads import in_pieces, spans
+from rolap.mining.threads import in_pieces, one_thread, spans
 from rolap.progress import Progress
 
 MOST_PAIRS = 10_000_000_000
 MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 2_000_000, 5
 
+_BOXED_AXES = 8  # on more, few boxes are out of reach, and matrix products find the near blocks sooner
+_BOXED_BLOCK, _SIFTED_BLOCK = 128, 16  # points
+_TILE = 512  # points on each side of a product
 _NARROW_PIECE = 4096  # points in one call of a kernel
 _WIDE_PIECE = 200_000_000  # coordinates compared in one, since on many axes few boxes are out of reach
 _INSTEAD = "Use density_clusters or grid_clusters, or cluster_model on a sample and then predict."
@@ -47,10 +50,14 @@ def _labels_and_cores(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the distinct points. On two borders, the cluster with the least core wins."""
     count, axes = distinct.points.shape
-    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0], kernels.BLOCK)
+    is_wide = cloud.is_plain and cloud.measure.order == 2 and axes > _BOXED_AXES
+    size = _SIFTED_BLOCK if is_wide else _BOXED_BLOCK
+    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0], size)
     points, sizes = transposed(distinct.points).take(order, axis=1), distinct.sizes[order]
     reach = eps * axes ** max(1 / 2 - 1 / cloud.measure.order, 0) * (1 + 1e-9)
-    search = (points, *corners, *rule_and_axes(cloud.measure, points.T), float(eps), reach)
+    near = _sifted(points, reach, progress) if is_wide else np.zeros((0, 0), np.uint8)
+    blocks = _in_runs(points, size).transpose(1, 0, 2).copy()
+    search = (blocks, *corners, *rule_and_axes(cloud.measure, points.T), float(eps), reach, near)
     piece = _NARROW_PIECE if axes <= FEW_AXES else max(_WIDE_PIECE // points.size, 16)
 
     def for_each(ones: np.ndarray, kernel: Callable[..., None], out: np.ndarray, step: str) -> np.ndarray:
@@ -71,6 +78,33 @@ def _labels_and_cores(
     names = for_each(borders, partial(kernels.least_nearby, search, names), names.copy(), "Finding borders")
     labels = np.where(names < count, np.unique(names, return_inverse=True)[1], NOISE)
     return labels[np.argsort(order)], np.sort(order[cores])
+
+
+def _in_runs(points: np.ndarray, size: int) -> np.ndarray:
+    """By axis, run and place. The last point fills the last run."""
+    return np.pad(points, ((0, 0), (0, -points.shape[1] % size)), "edge").reshape(len(points), -1, size)
+
+
+def _sifted(points: np.ndarray, reach: float, progress: Progress) -> np.ndarray:
+    """By point, a bit for each block that may have one within reach. The products are rough, and err towards near."""
+    axes, count = points.shape
+    with np.errstate(over="ignore"):
+        rough = ((points - np.median(points[:, :: count // 100 + 1], axis=1, keepdims=True)) / reach).clip(-1e15, 1e15)
+    halves, units = (rough**2).sum(axis=0) * (1 / 2 - (axes + 8) * 2.0**-22), np.ones(count)
+    ones, others = (np.vstack(rows, dtype=np.float32) for rows in ([rough, units, halves], [-rough, halves, units]))
+    others = _in_runs(others, _TILE).transpose(1, 2, 0).copy()
+    lows, highs = others[..., :axes].min(axis=1), others[..., :axes].max(axis=1)
+
+    def sift(first: int, last: int) -> np.ndarray:
+        own, near = ones[:, first:last].copy(), np.zeros((len(others), _TILE // _SIFTED_BLOCK, last - first), bool)
+        low, high = lows[first // _TILE], highs[first // _TILE]
+        apart = np.maximum(lows - high, low - highs) - (abs(low) + abs(high)) * 2.0**-22
+        for tile in np.flatnonzero((apart.clip(0) ** 2).sum(axis=1) < 1.002):
+            near[tile] = (others[tile] @ own).reshape(-1, _SIFTED_BLOCK, last - first).min(axis=1) < 0.501
+        return np.packbits(near.reshape(-1, last - first).T, axis=1, bitorder="little")
+
+    with one_thread():
+        return np.ascontiguousarray(np.concatenate(in_pieces(sift, count, _TILE, progress, "Finding neighbours")))
 
 
 def _check_pairs(points: np.ndarray, eps: float, order: float) -> None:

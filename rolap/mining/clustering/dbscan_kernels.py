@@ -1,7 +1,8 @@
 """The inner loops of DBSCAN.
 
-A `search` is the points, transposed and in the order of their boxes; the boxes' corners; the rule and the axes, as in
-`distance_kernels`; `eps`; and the longest straight line that `eps` allows.
+A `search` is the points in the order of their boxes, by block, axis and place; the boxes' corners; the rule and the
+axes, as in `distance_kernels`; `eps`; the longest straight line that `eps` allows; and, if they are to be used in place
+of the boxes, bits by point for the blocks that may be near it.
 """
 
 from typing import Any
@@ -10,32 +11,46 @@ import numpy as np
 from numba import types
 
 from rolap.mining.clustering.boxes import CORNERS, next_block
-from rolap.mining.clustering.distance_kernels import AXES, POINTS, RULE, measure_run
-from rolap.ptree.bits import inlined, kernel, reads, writes
+from rolap.mining.clustering.distance_kernels import AXES, RULE, measure_run
+from rolap.ptree.bits import inlined, kernel, lowest_one, reads, writes
 
-BLOCK = 128
-"""With fewer points in a box, on many axes it takes longer to test the boxes than to measure the distances."""
-
-_SEARCH = types.Tuple([POINTS, CORNERS, CORNERS, RULE, AXES, types.float64, types.float64])  # type: ignore[no-untyped-call]
+_FIELDS = [reads("float64", 3), CORNERS, CORNERS, RULE, AXES, types.float64, types.float64, reads("uint8", 2)]
+_SEARCH = types.Tuple(_FIELDS)  # type: ignore[no-untyped-call]
 _NUMBERS, _PLACES = writes("float64"), writes("int64")
+
+
+@inlined
+def _next_near(search: Any, own: Any, place: int, one: int, block: int) -> Any:
+    _, lows, highs, _, _, _, reach, near = search
+    if not len(near):
+        return next_block(lows, highs, own, place, reach, block)
+    block += 1
+    while block >> 3 < near.shape[1]:
+        bits = near[one, block >> 3] >> (block & 7)
+        if bits:
+            return block + np.int64(lowest_one(bits))
+        block = (block | 7) + 1
+    return -1
 
 
 @kernel(_SEARCH, reads("float64"), "float64", reads("int64"), _NUMBERS)
 def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: Any) -> None:
     """How many rows are within `eps` of some points. The count stops once they are enough."""
-    points, lows, highs, rule, axes, eps, reach = search
-    gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
+    points, _, _, rule, axes, eps, _, _ = search
+    size = points.shape[2]
+    gaps, spare = np.empty(size), np.empty(size)
     for one in ones:
-        block, total = next_block(lows, highs, points, one, reach, -1), 0.0
-        while 0 <= block * BLOCK < len(sizes):
-            start = block * BLOCK
-            count = min(BLOCK, len(sizes) - start)
-            measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
+        own, place = points[one // size], one % size
+        block, total = _next_near(search, own, place, one, -1), 0.0
+        while 0 <= block * size < len(sizes):
+            start = block * size
+            count = min(size, len(sizes) - start)
+            measure_run(own, place, points[block], 0, rule, axes, gaps[:count], spare)
             for at in range(count):
                 total += sizes[start + at] * (gaps[at] <= eps)
             if total >= enough:
                 break
-            block = next_block(lows, highs, points, one, reach, block)
+            block = _next_near(search, own, place, one, block)
         counts[one] = total
 
 
@@ -50,38 +65,42 @@ def _root(parents: Any, one: int) -> int:
 @kernel(_SEARCH, reads("boolean"), reads("int64"), _PLACES)
 def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
     """Put some core points in one tree with each earlier core within `eps`. A parent is before its child."""
-    points, lows, highs, rule, axes, eps, reach = search
-    gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
+    points, _, _, rule, axes, eps, _, _ = search
+    size = points.shape[2]
+    gaps, spare = np.empty(size), np.empty(size)
     for one in ones:
-        block, root = next_block(lows, highs, points, one, reach, -1), one
-        while 0 <= block * BLOCK < one:
-            start = block * BLOCK
-            count, strangers = min(BLOCK, one - start), 0
+        own, place = points[one // size], one % size
+        block, root = _next_near(search, own, place, one, -1), one
+        while 0 <= block * size < one:
+            start = block * size
+            count, strangers = min(size, one - start), 0
             for at in range(count):
                 strangers += is_core[start + at] & (parents[start + at] != root)
             if strangers:  # where points lie thick, most blocks have none
-                measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
+                measure_run(own, place, points[block], 0, rule, axes, gaps[:count], spare)
                 for at in range(count):
                     if (gaps[at] <= eps) & is_core[start + at]:
                         other = _root(parents, start + at)
                         parents[max(root, other)] = min(root, other)
                         root = min(root, other)
-            block = next_block(lows, highs, points, one, reach, block)
+            block = _next_near(search, own, place, one, block)
         parents[one] = root
 
 
 @kernel(_SEARCH, reads("int64"), reads("int64"), _PLACES)
 def least_nearby(search: Any, labels: Any, ones: Any, least: Any) -> None:
     """Lower some points' `least` to the least label within `eps`."""
-    points, lows, highs, rule, axes, eps, reach = search
-    gaps, spare = np.empty(BLOCK), np.empty(BLOCK)
+    points, _, _, rule, axes, eps, _, _ = search
+    size = points.shape[2]
+    gaps, spare = np.empty(size), np.empty(size)
     for one in ones:
-        block = next_block(lows, highs, points, one, reach, -1)
-        while 0 <= block * BLOCK < len(labels):
-            start = block * BLOCK
-            count = min(BLOCK, len(labels) - start)
-            measure_run(points, one, points, start, rule, axes, gaps[:count], spare)
+        own, place = points[one // size], one % size
+        block = _next_near(search, own, place, one, -1)
+        while 0 <= block * size < len(labels):
+            start = block * size
+            count = min(size, len(labels) - start)
+            measure_run(own, place, points[block], 0, rule, axes, gaps[:count], spare)
             for at in range(count):
                 if gaps[at] <= eps:
                     least[one] = min(least[one], labels[start + at])
-            block = next_block(lows, highs, points, one, reach, block)
+            block = _next_near(search, own, place, one, block)
