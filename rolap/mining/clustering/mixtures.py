@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from threadpoolctl import ThreadpoolController
 
 from rolap.errors import MiningError
 from rolap.mining.clustering.cloud import Clustered
@@ -17,11 +16,12 @@ from rolap.mining.clustering.space import Space, bounded, vectors
 from rolap.mining.dense import Dense
 from rolap.mining.model import Model, Predictor
 from rolap.mining.ranks import ranked
-from rolap.mining.threads import stoppably
+from rolap.mining.threads import in_parallel, one_thread, stoppably
 from rolap.progress import Progress
 
 MOST_BY_DEFAULT = 10
 _TRIAL_ROWS = 5000
+_PIECE = 16_384  # rows
 _MOST_MEMBERSHIPS = 50_000_000
 _MOST_COVARIANCES = 20_000_000
 
@@ -29,6 +29,13 @@ _MOST_COVARIANCES = 20_000_000
 def gaussian_mixture(space: Space, k: int | None, covariance: str, progress: Progress, **options: int) -> Clustered:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
+
+    class Mixture(GaussianMixture):  # type: ignore[misc]
+        def _e_step(self, some: np.ndarray, **given: Any) -> tuple[float, np.ndarray]:
+            """On all cores, in pieces that fit in the cache and don't depend on how many cores there are."""
+            step, pieces = partial(super()._e_step, **given), np.array_split(some, len(some) // _PIECE + 1)
+            means, logs = zip(*in_parallel(step, pieces), strict=True)
+            return float(np.average(means, weights=list(map(len, pieces)))), np.concatenate(logs)
 
     rows = space.learned[: _MOST_MEMBERSHIPS // (k or MOST_BY_DEFAULT)]
     if (k or MOST_BY_DEFAULT) * rows.shape[1] ** 2 > _MOST_COVARIANCES:
@@ -41,7 +48,7 @@ def gaussian_mixture(space: Space, k: int | None, covariance: str, progress: Pro
     floor = 1e-6 if space.cloud.measure.is_numeric else 0.05
 
     def fitted(count: int, some: np.ndarray) -> Any:
-        mixture = GaussianMixture(count, covariance_type=covariance, reg_covar=floor, **options)
+        mixture = Mixture(count, covariance_type=covariance, reg_covar=floor, **options)
         return mixture.fit(some if len(some) > 1 else some[[0, 0]])
 
     def best_count(trial: np.ndarray) -> int:
@@ -50,8 +57,7 @@ def gaussian_mixture(space: Space, k: int | None, covariance: str, progress: Pro
         return min(range(1, most + 1), key=lambda count: float(fitted(count, trial).bic(trial)))
 
     def fit() -> Any:
-        # With more threads, the sums would depend on their number.
-        with _thread_pools().limit(limits=1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return fitted(k or best_count(rows[:_TRIAL_ROWS]), rows)
 
     mixture = stoppably(fit, "Fitting Gaussians", progress)
@@ -80,12 +86,6 @@ def _unrounded(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     levels = [np.unique(column) for column in rows.T]
     steps = [np.median(np.diff(values)) if len(values) > MOST_BY_DEFAULT else 0 for values in levels]
     return np.asarray(rows + random.uniform(-0.5, 0.5, rows.shape) * steps)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding them takes longer than fitting a small table."""
-    return ThreadpoolController()
 
 
 def _log_densities(state: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
