@@ -211,17 +211,18 @@ def test_a_wrong_call_is_explained(db, call, message):
         rows(db, f"FROM {call}")
 
 
-def test_a_kernel_svm_leaves_nothing_running_when_it_is_stopped():
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_an_svm_leaves_nothing_running_when_it_is_stopped(kernel):
     points, reports = np.random.default_rng(0).normal(size=(3, 20_000)), []
 
     def progress(step, share):
-        if len(reports) == 20:
+        if len(reports) == (20 if kernel == "rbf" else 2):
             raise KeyboardInterrupt
         reports.append(step)
 
     table, before = pa.table({"a": points[0], "b": points[1], "y": points[2] > 0}), set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
-        operators()["svm"].call([table], {"target": "y"}, progress)
+        operators()["svm"].call([table], {"target": "y", "kernel": kernel}, progress)
     assert set(threading.enumerate()) <= before
 
 

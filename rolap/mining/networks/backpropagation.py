@@ -6,13 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rolap.errors import MiningError
 from rolap.mining.dense import Dense
 from rolap.mining.networks.network import ACTIVATIONS, Activation, Network, by_class
 from rolap.mining.odds import log_losses
-from rolap.mining.threads import spans
+from rolap.mining.threads import one_thread, spans
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -22,7 +21,6 @@ _BATCH = 200
 _WORK_AT_ONCE = 200_000_000  # rows times weights, between reports of progress
 _PATIENCE = 300  # batches, or three epochs if that is more
 _MOMENTUM, _ADAM_MEMORY = 0.9, 0.999
-_POOLS = ThreadpoolController()
 
 
 def train(examples: Examples, options: Mapping[str, Any], progress: Progress) -> tuple[Network, str]:
@@ -38,7 +36,7 @@ def train(examples: Examples, options: Mapping[str, Any], progress: Progress) ->
     patience = max(3, _PATIENCE // math.ceil(len(matrix) / _BATCH))
     best, best_epoch, previous, reason = math.inf, 0, None, "that is the limit"
     # Batches are too small for threads to help, and sums would depend on their number.
-    with _POOLS.limit(limits=1), np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         for epoch, loss in enumerate(_epochs(descent, examples, matrix, size, random, progress), 1):
             weights = descent.weights
             if not np.isfinite(weights).all():

@@ -10,11 +10,10 @@ by pairs, as in LIBSVM (Fan, Chen and Lin, 2005). Unlike a call of LIBSVM, this 
 from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rolap.errors import MiningError
 from rolap.mining.networks.network import Kernel, pieces
-from rolap.mining.threads import in_parallel
+from rolap.mining.threads import in_parallel, one_thread
 from rolap.ptree.bits import kernel, reads, writes
 
 _TOLERANCE = 1e-3
@@ -24,7 +23,6 @@ _LEAST_PART, _MOST_PART = 64, 2048
 _ROOM = 1.5  # of a part, for each weight that is between its bounds
 _CLOSER = 0.1  # how much of its gap a part is left with, since the rows that wait will move it again
 _WORTH_THREADS = 8  # pieces
-_POOLS = ThreadpoolController()
 
 
 def solve(
@@ -33,7 +31,7 @@ def solve(
     """The weights, the bias, and whether they settled. A weight lies between 0 and its bound, which may be negative."""
     lefts, lows, highs = function.left(rows), bounds.clip(max=0), bounds.clip(min=0)
     weights, pulls, changed, steps = np.zeros(len(aims)), aims.copy(), np.zeros(0, int), 0
-    with _POOLS.limit(limits=1), np.errstate(all="ignore"):  # sums would depend on the number of threads
+    with one_thread(), np.errstate(all="ignore"):
         while True:
             up, down = np.where(weights < highs, pulls, -np.inf), np.where(weights > lows, -pulls, -np.inf)
             is_free, gap = np.isfinite(up + down), up.max() + down.max()

@@ -11,7 +11,6 @@ from rolap.errors import MiningError
 from rolap.mining.dense import Dense, centre_and_spread
 from rolap.mining.networks.network import Kernel, Network, by_class
 from rolap.mining.odds import sharpness
-from rolap.mining.threads import in_parallel, stoppably
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -64,17 +63,21 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> t
 def _linear_layer(
     matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
 ) -> tuple[np.ndarray, bool]:
-    from sklearn.svm import LinearSVC, LinearSVR
+    from rolap.mining.regression import fit
 
-    regression = partial(LinearSVR, loss="squared_epsilon_insensitive", epsilon=options["epsilon"])
+    wanted, epsilon = np.array(targets), options["epsilon"]
 
-    def boundary(wanted: np.ndarray) -> np.ndarray:
-        # The primal solver draws no random numbers, which its threads would share.
-        trainer = (regression if options["regression"] else LinearSVC)(dual=False, C=options["c"])
-        fitted = trainer.fit(matrix, wanted, weights)
-        return np.append(fitted.coef_, fitted.intercept_)
+    def loss(scores: np.ndarray, piece: slice) -> tuple[np.ndarray, np.ndarray]:
+        errors = scores - wanted[:, piece]
+        if options["regression"]:
+            errors -= errors.clip(-epsilon, epsilon)
+        else:
+            errors *= errors * wanted[:, piece] < 0  # only within the margin
+        return np.einsum("ur,ur->r", errors, errors), 2 * errors
 
-    return np.column_stack(stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress)), True
+    matrix = np.hstack([matrix, np.ones((len(matrix), 1))], dtype=np.float32)  # every step reads it all
+    tell = partial(progress, "Training", 0)
+    return fit(matrix, len(wanted), loss, options["c"] * weights, np.ones(matrix.shape[1]), 1e-4, tell)
 
 
 def _kernel_layer(

@@ -13,9 +13,9 @@ from rolap.mining.levels import Levels
 from rolap.mining.odds import probabilities
 from rolap.mining.patterns.candidates import stratified
 from rolap.mining.patterns.linear import inputs, matched
-from rolap.mining.patterns.logistic import regression
 from rolap.mining.patterns.pattern import Pattern, matches, to_state
 from rolap.mining.patterns.selection import best_patterns
+from rolap.mining.regression import logistic
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -60,7 +60,7 @@ def train(examples: Examples, wanted: Wanted, progress: Progress) -> tuple[dict[
     def fitted(matrix: np.ndarray, rows: np.ndarray, scale: float, done: float) -> np.ndarray:
         scales = np.ones(matrix.shape[1])
         scales[len(dense.sources) : -1] = scale
-        return regression(matrix, scales, labels[rows], weights_of(rows), partial(progress, "Fitting weights", done))
+        return logistic(matrix, scales, labels[rows], weights_of(rows), partial(progress, "Fitting weights", done))
 
     scale = _SCALES[1]
     if len(labels) >= _FEW_ROWS and wanted.max_patterns:
