@@ -84,15 +84,15 @@ class Planner:
         session.pin_snapshot()
         if self._state.version != session.version:
             # The catalog is looked at second, so that a commit in between outdates the new state too.
-            earlier, self._state = self._state, State(session)
-            if self._catalog is session.catalog:
-                self._state.stored = earlier.stored
+            state, catalog = State(session), session.catalog
+            if catalog is self._catalog:
+                state.stored = self._state.stored
             else:
-                self._catalog = session.catalog
                 self._unserved.clear()
             self._plans.clear()
             self._unplanned.clear()
             self._prepared.clear()
+            self._state, self._catalog = state, catalog  # last, in case of Ctrl-C
         return self._state
 
     def still_holds(self, state: State, checks_later: bool) -> bool:

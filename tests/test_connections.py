@@ -1,14 +1,17 @@
 """Opening, sharing and closing a warehouse, and what results give."""
 
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
 
 import rolap
+from rolap.store.database import Database
 
 SETUP = """
     CREATE TABLE f AS SELECT i % 5 AS k, 1 AS x FROM range(20000) t(i);
@@ -239,3 +242,36 @@ def test_a_transaction_that_ends_with_a_result_open_takes_no_later_write_with_it
         assert total(db.cursor()) == 20001
         db.sql("COMMIT")
         assert total(db.cursor()) == 20002
+
+
+@pytest.mark.parametrize("write", ["INSERT INTO f VALUES (1, 1)", "UPDATE f SET x = 2 WHERE rowid = 0"])
+def test_ctrl_c_waits_until_a_commit_is_recorded(path, monkeypatch, request, write):
+    def move(*arguments, writers, usual=Database._move):
+        if writers < 0:
+            monkeypatch.undo()
+            signal.raise_signal(signal.SIGINT)
+        usual(*arguments, writers=writers)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    with rolap.connect(path) as db:
+        monkeypatch.setattr(Database, "_move", move)
+        with pytest.raises(KeyboardInterrupt):
+            db.sql(write)
+            for _ in range(1000):
+                time.sleep(0.01)
+        db.sql("INSERT INTO f VALUES (1, 1)")
+        assert total(db.cursor()) == 20002
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_half_a_refresh_cannot_be_committed(path):
+    def stop(doing, done):
+        if doing == "Sealing":
+            raise ValueError
+
+    with rolap.connect(path) as db:
+        db.sql("INSERT INTO f VALUES (1, 1)")
+        with pytest.raises(rolap.QueryError, match="rolled back"), db.transaction(), pytest.raises(ValueError):
+            db.refresh(progress=stop)
+        assert total(db) == 20001

@@ -54,7 +54,7 @@ def maintenance(session: Session) -> Iterator[None]:
     """A transaction that changes rolap's tables. Threads take turns."""
     if session.read_only:
         raise MaterializeError("The warehouse is open read-only. Open it for writing to change what rolap stores.")
-    with session.database.maintenance, session.transaction(), session.writing(Effects(reshapes=True)):
+    with session.database.maintenance, session.transaction(fails_outer=True), session.writing(Effects(reshapes=True)):
         if not _exists(session):
             _create(session)
         # Two transactions that both get here conflict, so neither builds on a state that the other is changing.

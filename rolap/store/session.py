@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,11 @@ import duckdb
 
 from rolap.callables import Functions, read_functions
 from rolap.catalog import Catalog, Listings
-from rolap.errors import MaterializeError, QueryError
+from rolap.errors import MaterializeError, QueryError, is_interrupt
 from rolap.names import TableName
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
+from rolap.store.interrupts import deferring, uninterrupted
 
 if TYPE_CHECKING:
     from rolap.spark.scan import SparkScanner
@@ -99,6 +100,7 @@ class Session:
         return self._catalog[1]
 
     @contextmanager
+    @uninterrupted
     def pinning_files(self) -> Iterator[None]:
         """Read Parquet views on the files that they have at first sight, so that one that comes meanwhile is new."""
         self._pinned = {}
@@ -178,54 +180,71 @@ class Session:
             transaction.verdicts = {t: holds for t, holds in transaction.verdicts.items() if not effects.touches(t)}
 
     @contextmanager
+    @uninterrupted
     def writing(self, effects: Effects) -> Iterator[None]:
-        if self._transaction:
-            try:
-                yield
-            finally:
-                self.changed(effects)
-        else:
-            with self.database.committing(effects):
-                yield
+        with deferring(), ExitStack() as stack:
+            if self._transaction:
+                stack.callback(self.changed, effects)
+            else:
+                stack.enter_context(self.database.committing(effects))
+            yield
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. Inside an open transaction, it is simply a part of that one."""
-        self.finish_rollback()
-        if self._transaction:
-            yield
-            return
-        self.control("BEGIN")
-        try:
-            yield
-            if self._transaction and not self.control("COMMIT"):
-                raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
-        except BaseException:
-            if self._transaction:
-                self._transaction.is_doomed = True
+    @uninterrupted
+    def transaction(self, fails_outer: bool = False) -> Iterator[None]:
+        """All or nothing. Inside an open transaction, it is a part of that one.
+
+        DuckDB has no savepoints, so work that must not stay half done `fails_outer` if it raises. Ctrl-C always does.
+        """
+        with deferring():
+            self.finish_rollback()
+            is_outermost = not self._transaction
+            try:
+                if is_outermost:
+                    self.control("BEGIN")
+                yield
+                if is_outermost and self._transaction and not self.control("COMMIT"):
+                    raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
+            except BaseException as error:
                 with suppress(duckdb.Error):  # the first error is the one to tell
-                    self.finish_rollback()
-            raise
+                    if self._transaction and is_outermost:
+                        self._transaction.is_doomed = True
+                        self.finish_rollback()
+                    elif self._transaction and (fails_outer or is_interrupt(error)):
+                        self.rows("SELECT error('a part of the transaction was stopped halfway')")
+                raise
 
     def finish_rollback(self) -> None:
         if self._transaction and self._transaction.is_doomed:
             self.control("ROLLBACK")
 
+    @uninterrupted
     def control(self, sql: str, verb: str | None = None) -> bool:
         """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings. False if the transaction had failed."""
-        verb, transaction = verb or sql.lower(), self._transaction
-        if verb in ("begin", "start"):
+        verb = verb or sql.lower()
+        with deferring():
+            if verb not in ("begin", "start"):
+                return self._end(sql, commits=verb in ("commit", "end"))
             epochs = self.database.epoch, self.database.shape_epoch, self.database.function_epoch
             self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
             self._transaction = _Transaction(*epochs)
             self._own_epoch += 1
             return True
+
+    def _end(self, sql: str, commits: bool) -> bool:
+        transaction = self._transaction
         is_healthy = self._is_healthy()  # if the connection is busy this raises, and the transaction stays open
         try:
-            if transaction and is_healthy and verb in ("commit", "end"):
-                self._commit(sql, transaction)
-            else:
-                self.connection.execute(sql)  # DuckDB takes the COMMIT of a failed transaction for a ROLLBACK
+            effects = transaction.effects if transaction and commits and transaction.has_written else None
+            with self.database.committing(effects) if effects else nullcontext():
+                self.connection.execute(sql)
+            if transaction and commits and is_healthy:  # DuckDB takes the COMMIT of a failed one for a ROLLBACK
+                # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
+                self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
+        except duckdb.InterruptException:
+            with suppress(duckdb.Error):  # it may have been stopped before it did anything
+                self.connection.execute("ROLLBACK")
+            raise
         finally:
             self._transaction = None
             self.database.logging.discard(self)
@@ -238,15 +257,6 @@ class Session:
             )
             self.changed(Effects(reshapes=not same, redefines=redefined))
         return is_healthy
-
-    def _commit(self, sql: str, transaction: _Transaction) -> None:
-        if transaction.has_written:
-            with self.database.committing(transaction.effects):
-                self.connection.execute(sql)
-        else:
-            self.connection.execute(sql)
-        # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
-        self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
 
     def _is_healthy(self) -> bool:
         try:
