@@ -160,6 +160,17 @@ def test_small_refreshes_keep_the_aggregates_own_hash_right(twin, calls):
     twin.check(query, source="v")
 
 
+def test_an_empty_aggregate_with_no_stored_hash_is_read(twin):
+    query = "SELECT k, count(*) FROM f GROUP BY k"
+    twin.run(f"CREATE TABLE f (k INT); CREATE MATERIALIZED VIEW v AS {query}")
+    unhashed = """replace(description, '"hash": "0"', '"hash": "None"')"""
+    changed = f"UPDATE _rolap.aggregates SET description = {unhashed} WHERE description != {unhashed}"
+    assert twin.db.sql(changed).fetchall() == [(1,)]
+    twin.run("CALL pragma_version(); INSERT INTO f VALUES (1)")
+    assert twin.db.refresh().merged == ["v"]
+    twin.check(query, source="v")
+
+
 def test_a_maximum_is_lost_only_when_it_is_taken_away(shop):
     shop.run("DELETE FROM sales WHERE receipt = 5")
     shop.check(LARGEST, source="largest")

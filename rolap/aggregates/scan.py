@@ -47,7 +47,7 @@ def scan_facts(
     keys = {design.column(key): key.sql for key in plain} | {arm.code: arm.code for arm in arms}
     decoding = "".join(f" JOIN {arm.codes} USING ({arm.code})" for arm in arms)
     grouped = group_facts(aggregate, facts, dictionaries, keys)
-    members = "WITH " * bool(arms) + ", ".join(arm.number_members(session, design, read, only) for arm in arms)
+    members = f"WITH {', '.join(arm.number_members(session, design, read, only) for arm in arms)}" if arms else ""
     session.rows(f"CREATE OR REPLACE TEMP TABLE {into} AS {members} {within(f'({grouped}){decoding}')}")
     counted = f"SELECT coalesce(sum({design.column(ROWS)}), 0) FROM "
     expected = counted + only if only else f"SELECT count(*) FROM {tables(design.fact)}"
