@@ -6,8 +6,8 @@ transaction a failed statement can't be undone alone, so there it reads everythi
 """
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -239,7 +239,7 @@ class Loader:
     def _write(self, plan: Plan, key: Sequence[str], rejected: Sequence[int]) -> Loaded:
         target, options, run = self._target, self._options, self._run
         notes, written = [*self._notes, *plan.notes], []
-        with self._all_or_nothing():
+        with self._session.transaction(fails_outer=True):
             if not target.columns:
                 run(target.create_sql(plan.columns))
             cleared = clear(run, target, options)
@@ -271,17 +271,6 @@ class Loader:
             self._run(rejects.create_sql(faults.REJECT_COLUMNS))
         for batch in batches:
             self._run(f"INSERT INTO {rejects.sql} {faults.rejects_sql(batch)}")
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        try:
-            with self._session.transaction():
-                yield
-        except BaseException:
-            if self._is_shared:  # DuckDB has no savepoints, so half a load must doom the whole transaction
-                with suppress(duckdb.Error):
-                    self._session.rows("SELECT error('a load was stopped halfway')")
-            raise
 
     def _reporting(self, verb: str, batch: Batch, done: int, plan: Plan) -> AbstractContextManager[None]:
         start, end = (0.1 + 0.8 * part / len(plan.batches) for part in (done, done + 1))
