@@ -1,6 +1,7 @@
 """A statement that calls operators: each runs on its inputs, and DuckDB gets the text with their rows in place."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -124,6 +125,7 @@ class _Mined:
 
     def _replace_calls(self) -> Reader:
         text, catalog, drawn = self._text, self._session.catalog, list[str]()
+        self._scans = list[str]()  # streams of tables that hold no facts, which need no plan
         while calls := calls_in(text, catalog):
             call = calls[0]
             random = (cte for cte in call.random_ctes(catalog) if not any(q in call.sql_of(cte.tokens) for q in drawn))
@@ -132,14 +134,14 @@ class _Mined:
                 text = call.with_cte_replaced(cte, drawn[-1])
             else:
                 text = call.replaced_by(self._rows_of(call))
-        # Planning takes milliseconds, and gains nothing where only the operators' rows are left.
-        return self._executor.table(text.sql) if self._reads_only_loans(text) else self._run(text)
+        return self._run(text)
 
     def _reads_only_loans(self, text: Text) -> bool:
         catalog = self._session.catalog
         if not is_query(text.tokens) or parameters_of(text, self._parameters):
             return False
-        reach = catalog.reach(text.tokens, into_views=False)
+        rest = reduce(lambda sql, scan: sql.replace(scan, "SELECT 1"), self._scans, text.sql)
+        reach = catalog.reach((Text.of(rest) if self._scans else text).tokens, into_views=False)
         return not (any(map(catalog.named, reach.words)) or reach.calls & catalog.functions.volatile)
 
     def _rows_of(self, call: Call) -> str:
@@ -156,9 +158,12 @@ class _Mined:
             made = cells.run(operator, inputs, options, self._tell)
         except MemoryError as error:
             raise MiningError(f"{operator.name} ran out of memory. Give it fewer rows or columns.") from error
-        if isinstance(made, Rowwise):
-            return self._loans.stream(made, call.sql_of(call.inputs[-1]), inputs[-1])
-        return self._loans.table(made)
+        if not isinstance(made, Rowwise):
+            return self._loans.table(made)
+        stream = self._loans.stream(made, call.sql_of(source := call.inputs[-1]), inputs[-1])
+        if len(source) == 1 and not self._run(queries[-1]).sources:
+            self._scans.append(stream)
+        return stream
 
     def _fetch(self, query: Text, choose: Choice = list, without_rows: bool = False) -> pa.Table:
         """The columns are chosen as the query is read, since to ask for them first would bind it once more."""
@@ -180,6 +185,8 @@ class _Mined:
         return values
 
     def _run(self, text: Text) -> Reader:
+        if self._reads_only_loans(text):  # planning takes milliseconds, and would gain nothing
+            return self._executor.table(text.sql)
         return self._executor.run(text, parameters_of(text, self._parameters), self._route)
 
     def _tell(self, step: str, done: float) -> None:
