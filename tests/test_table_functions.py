@@ -229,7 +229,7 @@ def test_a_model_remembers_its_features_collation(db):
         ("FROM majority(t, target := 'y', partition_by := 'id')", "Where id = 0: y is false"),
         ("WITH RECURSIVE t(x) AS (SELECT 1 UNION FROM total(t, of := x)) FROM t", "inside that recursive"),
         ("FROM predict(t, t)", "not a model"),
-        ("FROM predict(majority(t, target := 'y'), (SELECT g FROM t))", "no column 'x'"),
+        ("FROM predict(majority(t, target := 'y'), (SELECT g FROM t))", "no column 'x', which the model"),
         ("FROM predict(majority(t, target := 'y'), (SELECT g, 'a' AS x FROM t))", "^x is not a number"),
         ("FROM predict((SELECT * REPLACE (2 AS format) FROM majority(t, target := 'y')), t)", "format 2"),
         ("FROM predict((SELECT * REPLACE (state[:99] AS state) FROM majority(t, target := 'y')), t)", "damaged"),
@@ -294,6 +294,11 @@ def test_a_closed_connection_leaves_no_function_behind(db, opening):
         cursor.sql(opening)
         assert len(result.fetchall()) == 12
     assert rows(db, "FROM duckdb_functions() WHERE starts_with(function_name, '_rolap')") == []
+
+
+def test_an_option_without_its_name_is_explained_in_python(db):
+    with pytest.raises(rolap.MiningError, match="takes data, and any other argument as name=value"):
+        db.mine.total("t", "x")
 
 
 def test_an_operator_sees_its_transaction_and_a_wrong_call_does_not_end_it(db):

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rolap.errors import MiningError
-from rolap.mining.options import Column, column_named
+from rolap.mining.options import Column
 from rolap.mining.tables import collated, collation, plain, sql_type, with_notes
-from rolap.quoting import literal
+from rolap.quoting import fold, literal
 
 Kind = Literal["number", "date", "timestamp", "time", "interval", "boolean", "category"]
 Encoded = list[np.ndarray]
@@ -149,8 +149,14 @@ class Encoder:
 
     def columns_in(self, data: pa.Table) -> list[str]:
         """The features' columns, as another table spells them."""
-        names = data.column_names
-        return [name if name in names else column_named(name, names) for name in self.names]
+        spellings = {fold(name): name for name in data.column_names}
+        if missing := [name for name in self.names if fold(name) not in spellings]:
+            named = ", ".join(map(repr, missing[:10])) + f" and {len(missing) - 10:,} more" * (len(missing) > 10)
+            raise MiningError(
+                f"The input has no column {named}, which the model was trained on. Add what is missing, as NULL if it"
+                " is unknown, or train with features := [...]."
+            )
+        return [spellings[fold(name)] for name in self.names]
 
     def encode(self, data: pa.Table) -> Encoded:
         return [feature.encode(data[name]) for feature, name in zip(self.features, self.columns_in(data), strict=True)]

@@ -80,7 +80,8 @@ class Model:
         if missing := [name for name in ("algorithm", "options", "format", "state") if name not in table.column_names]:
             raise MiningError(
                 f"The first table is not a model: it has no column {missing[0]!r}."
-                " A model is the row that a trainer returns, such as decision_tree or cluster_model."
+                " A model is the row that a trainer returns, such as decision_tree, and it goes before the data."
+                " For a model of clusters, call cluster_model(data, algorithm := 'kmeans', ...)."
             )
         if len(table) != 1:
             remedy = " Choose one with WHERE, or give the same partition_by as in training." * bool(len(table))

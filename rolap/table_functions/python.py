@@ -35,6 +35,9 @@ class Miner:
         operator = operators()[name]
 
         def call(*inputs: Any, progress: Progress = silent, **options: Any) -> Result:
+            if len(inputs) > len(operator.inputs):
+                wanted = " and ".join(operator.inputs) or "no table"
+                raise operator.misuse(f"{name} takes {wanted}, and any other argument as name=value.")
             executor = self._warehouse._executor
             with executor.turn():
                 loans = Loans(executor.session)

@@ -103,7 +103,7 @@ def _trainer(name: str) -> Operator:
 def _outcomes(model: Model, data: pa.Table, progress: Progress) -> Outcomes:
     if not model.target.name:
         raise MiningError("A clustering has no target to be right or wrong about. Score it with silhouette.")
-    name = column_named(model.target.name, data.column_names)
+    name = column_named(model.target.name, data.column_names, of="The true values are needed, and the input")
     labelled, target, target_type = labelled_rows(data, name), model.target, model.target_type
     if not target.is_number:
         present = Feature.of(name, labelled[name], as_category=True).categories
