@@ -92,6 +92,8 @@ def create(
                 kept.append(twin.name)
                 continue
             definition = replace(definition, name=definition.name or default_name(wanted, names))
+        elif state.session.in_transaction:
+            design(state, definition)  # a refusal during the build would fail the whole transaction
         if fold(definition.name) in names:
             raise MaterializeError(
                 f"There is already an aggregate {definition.name!r}. Drop it, or choose another name."

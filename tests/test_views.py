@@ -131,6 +131,14 @@ def test_odd_names_and_other_schemas(twin):
     assert twin.db.verify().ok
 
 
+def test_a_refused_view_leaves_the_transaction_open(star):
+    star.run("BEGIN; DELETE FROM sales WHERE receipt = 1")
+    with pytest.raises(rolap.MaterializeError, match="Can't materialize v: it does not aggregate"):
+        star.db.sql("CREATE MATERIALIZED VIEW v AS FROM sales")
+    star.run("COMMIT")
+    star.check("SELECT count(*) FROM sales")
+
+
 def test_a_view_made_in_a_transaction_goes_with_its_rollback(star):
     star.run(f"BEGIN; CREATE MATERIALIZED VIEW v AS {BY_REGION}")
     star.check(BY_REGION, source="v")
