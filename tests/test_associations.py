@@ -11,7 +11,6 @@ import pytest
 
 import rolap
 from rolap.cli import grocery
-from rolap.mining.itemsets import frequent, rules
 from tests.sqltext import statements
 
 KINDS = ["all", "closed", "maximal"]
@@ -190,8 +189,8 @@ def test_an_explosion_is_refused_and_its_remedies_work(db):
 
 def test_the_limits_are_exact(db, monkeypatch):
     data = "SELECT [1, 2, 3] AS items"
-    monkeypatch.setattr(frequent, "MOST_SETS", 7)
-    monkeypatch.setattr(rules, "MOST_RULES", 9)
+    monkeypatch.setattr("rolap.mining.itemsets.frequent.MOST_SETS", 7)
+    monkeypatch.setattr("rolap.mining.itemsets.rules.MOST_RULES", 9)
     assert len(db.mine.association_rules(data).fetchall()) == 9
     with pytest.raises(rolap.Error, match="more than 9 rules"):
         db.mine.association_rules(data, max_consequent=2)

@@ -9,7 +9,6 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, SVR
 
 import rolap
-from rolap.mining.networks import dual
 from rolap.mining.registry import operators
 from tests.test_trees import accuracy, rows
 
@@ -227,7 +226,7 @@ def test_an_svm_leaves_nothing_running_when_it_is_stopped(kernel):
 
 
 def test_an_svm_says_when_it_runs_out_of_steps(db, monkeypatch):
-    monkeypatch.setattr(dual, "_MOST_STEPS", 10_000)
+    monkeypatch.setattr("rolap.mining.networks.dual._MOST_STEPS", 10_000)
     noise = "(SELECT i AS x, hash(i) % 2 AS y FROM range(100) t(i))"
     assert "before the weights settled" in str(rows(db, f"SELECT notes FROM svm({noise}, target := 'y', c := 1e9)"))
     assert "settled" not in str(rows(db, f"SELECT notes FROM svm({noise}, target := 'y')"))

@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 import rolap
-from rolap.mining.patterns import candidates, fitting
 
 both = pytest.mark.parametrize("trainer", ["pattern_classifier", "pattern_tree"])
 
@@ -101,8 +100,8 @@ def test_the_tree_reaches_a_pattern_too_rare_for_its_root(db):
 
 @both
 def test_samples_depend_on_neither_row_order_nor_threads(db, trainer, monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_ROWS", 400)
-    monkeypatch.setattr(fitting, "MOST_CELLS", 80_000)
+    monkeypatch.setattr("rolap.mining.patterns.candidates.MOST_ROWS", 400)
+    monkeypatch.setattr("rolap.mining.patterns.fitting.MOST_CELLS", 80_000)
     models = []
     for threads, order in ((1, "noise"), (3, "noise DESC")):
         monkeypatch.setattr(pa, "cpu_count", lambda threads=threads: threads)
@@ -141,7 +140,7 @@ def test_tables_with_little_to_them(db, trainer, data, least):
 
 @both
 def test_a_class_of_a_few_rows_is_found_among_many(db, trainer, monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_ROWS", 200)
+    monkeypatch.setattr("rolap.mining.patterns.candidates.MOST_ROWS", 200)
     data = "SELECT range % 31 AS a, range % 37 AS b, a = 30 AND b = 0 AS y FROM range(20_000)"
     rules = db.mine.model_rules(getattr(db.mine, trainer)(data, target="y")).fetchall()
     assert max(confidence for _, _, prediction, _, _, confidence in rules if prediction) > 0.4
