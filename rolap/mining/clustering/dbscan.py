@@ -20,7 +20,6 @@ from rolap.progress import Progress
 MOST_PAIRS = 10_000_000_000
 MOST_MIXED, MOST_WIDE, MOST_NARROW, FEW_AXES = 10_000, 200_000, 2_000_000, 5
 
-_BOXED_AXES = 8  # on more, few boxes are out of reach, and matrix products find the near blocks sooner
 _BOXED_BLOCK, _SIFTED_BLOCK = 128, 16  # points
 _TILE = 512  # points on each side of a product
 _NARROW_PIECE = 4096  # points in one call of a kernel
@@ -50,14 +49,19 @@ def _labels_and_cores(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of the distinct points. On two borders, the cluster with the least core wins."""
     count, axes = distinct.points.shape
-    is_wide = cloud.is_plain and cloud.measure.order == 2 and axes > _BOXED_AXES
-    size = _SIFTED_BLOCK if is_wide else _BOXED_BLOCK
-    order, *corners = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0], size)
+    order, lows, highs = Boxes.around(distinct.points if cloud.is_plain else distinct.points[:, :0], _BOXED_BLOCK)
     points, sizes = transposed(distinct.points).take(order, axis=1), distinct.sizes[order]
     reach = eps * axes ** max(1 / 2 - 1 / cloud.measure.order, 0) * (1 + 1e-9)
-    near = _sifted(points, reach, progress) if is_wide else np.zeros((0, 0), np.uint8)
+    size, near = _BOXED_BLOCK, np.zeros((0, 0), np.uint8)
+    if (
+        cloud.is_plain
+        and cloud.measure.order == 2
+        and axes > FEW_AXES
+        and _are_boxes_futile(points, lows, highs, reach)
+    ):
+        size, near = _SIFTED_BLOCK, _sifted(points, reach, progress)
     blocks = _in_runs(points, size).transpose(1, 0, 2).copy()
-    search = (blocks, *corners, *rule_and_axes(cloud.measure, points.T), float(eps), reach, near)
+    search = (blocks, lows, highs, *rule_and_axes(cloud.measure, points.T), float(eps), reach, near)
     piece = _NARROW_PIECE if axes <= FEW_AXES else max(_WIDE_PIECE // points.size, 16)
 
     def for_each(ones: np.ndarray, kernel: Callable[..., None], out: np.ndarray, step: str) -> np.ndarray:
@@ -80,6 +84,13 @@ def _labels_and_cores(
     return labels[np.argsort(order)], np.sort(order[cores])
 
 
+def _are_boxes_futile(points: np.ndarray, lows: np.ndarray, highs: np.ndarray, reach: float) -> bool:
+    """Whether so many are within a point's reach that matrix products would find the near blocks sooner."""
+    lows, highs, some = lows[len(lows) // 2 :], highs[len(lows) // 2 :], points.T[:: points.shape[1] // 16 + 1]
+    gaps = [np.linalg.norm(np.maximum(lows - one, one - highs).clip(0), axis=1) for one in some]
+    return bool((np.array(gaps) <= reach).sum() / len(some) * _BOXED_BLOCK > points.shape[1] / 6)
+
+
 def _in_runs(points: np.ndarray, size: int) -> np.ndarray:
     """By axis, run and place. The last point fills the last run."""
     return np.pad(points, ((0, 0), (0, -points.shape[1] % size)), "edge").reshape(len(points), -1, size)
@@ -93,15 +104,11 @@ def _sifted(points: np.ndarray, reach: float, progress: Progress) -> np.ndarray:
     halves, units = (rough**2).sum(axis=0) * (1 / 2 - (axes + 8) * 2.0**-22), np.ones(count)
     ones, others = (np.vstack(rows, dtype=np.float32) for rows in ([rough, units, halves], [-rough, halves, units]))
     others = _in_runs(others, _TILE).transpose(1, 2, 0).copy()
-    lows, highs = others[..., :axes].min(axis=1), others[..., :axes].max(axis=1)
 
     def sift(first: int, last: int) -> np.ndarray:
-        own, near = ones[:, first:last].copy(), np.zeros((len(others), _TILE // _SIFTED_BLOCK, last - first), bool)
-        low, high = lows[first // _TILE], highs[first // _TILE]
-        apart = np.maximum(lows - high, low - highs) - (abs(low) + abs(high)) * 2.0**-22
-        for tile in np.flatnonzero((apart.clip(0) ** 2).sum(axis=1) < 1.002):
-            near[tile] = (others[tile] @ own).reshape(-1, _SIFTED_BLOCK, last - first).min(axis=1) < 0.501
-        return np.packbits(near.reshape(-1, last - first).T, axis=1, bitorder="little")
+        own = ones[:, first:last].copy()
+        near = [(tile @ own).reshape(-1, _SIFTED_BLOCK, last - first).min(axis=1) < 0.501 for tile in others]
+        return np.packbits(np.concatenate(near).T, axis=1, bitorder="little")
 
     with one_thread():
         return np.ascontiguousarray(np.concatenate(in_pieces(sift, count, _TILE, progress, "Finding neighbours")))
