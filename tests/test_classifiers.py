@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from sklearn.neural_network import MLPClassifier
-from sklearn.svm import SVC, SVR
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC, SVR, LinearSVC
 
 import rolap
 from rolap.mining.registry import operators
@@ -254,3 +255,12 @@ def test_a_network_learns_as_scikit_learns_does(db, optimizer, activation, class
         [5, 4], activation, solver=optimizer, alpha=0.5, learning_rate_init=0.01, max_iter=9, random_state=0
     )
     assert np.array([list(row[-1].values()) for row in ours]) == pytest.approx(theirs.fit(x, y).predict_proba(x))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_linear_svm_draws_the_librarys_boundaries(db, classes):
+    labels = np.arange(600) % classes
+    points = scale(np.random.default_rng(0).normal(size=(600, 2)) + np.column_stack([labels, labels % 2]))
+    table = pa.table({"a": points[:, 0], "b": points[:, 1], "y": labels})
+    ours = predictions(db, db.mine.svm(table, target="y", kernel="linear", c=0.1), table)
+    assert (ours == LinearSVC(C=0.1).fit(points, labels).predict(points)).mean() > 0.995

@@ -296,3 +296,14 @@ def test_a_call_that_nobody_waits_for_ends():
     with pytest.raises(ZeroDivisionError):
         stoppably(endless, "Waiting", lambda *_: 1 / 0)
     assert ended.wait(30)
+
+
+def test_a_mixture_in_pieces_is_the_same_on_any_number_of_threads(db, monkeypatch):
+    db.register("t", table_of(np.random.default_rng(0).lognormal(size=(600, 2))))
+    sql = "SELECT probability FROM predict(cluster_model(t, algorithm := gaussian_mixture, k := 3), t)"
+    whole, found = column(db, sql), []
+    monkeypatch.setattr("rolap.mining.clustering.mixtures._PIECE", 70)
+    for threads in (1, 3):
+        monkeypatch.setattr(pa, "cpu_count", lambda threads=threads: threads)
+        found.append(column(db, sql))
+    assert found[0] == found[1] == pytest.approx(whole)

@@ -37,14 +37,7 @@ Share = Annotated[float, Within(0, 1)]
 Seed = Annotated[int, Within(0, 2**32 - 1)]
 SEED = 0
 
-_NOUNS: dict[Any, str] = {
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    str: "text",
-    Column: "column name",
-    Any: "value",
-}
+_NOUNS = {bool: "boolean", int: "integer", float: "number", str: "text", Column: "column name", Any: "value"}
 
 
 class Mismatch(Exception):

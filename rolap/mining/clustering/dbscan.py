@@ -1,6 +1,5 @@
 """Ester and others' DBSCAN. The clusters are scikit-learn's, without its lists of neighbours."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -63,13 +62,14 @@ def _labels_and_cores(
     blocks = _in_runs(points, size).transpose(1, 0, 2).copy()
     search = (blocks, lows, highs, *rule_and_axes(cloud.measure, points.T), float(eps), reach, near)
     piece = _NARROW_PIECE if axes <= FEW_AXES else max(_WIDE_PIECE // points.size, 16)
+    rows_near = np.empty(count)
 
-    def for_each(ones: np.ndarray, kernel: Callable[..., None], out: np.ndarray, step: str) -> np.ndarray:
-        in_pieces(lambda first, last: kernel(ones[first:last], out), len(ones), piece, progress, step)
-        return out
+    def look_around(ones: np.ndarray, enough: float, labels: np.ndarray, step: str) -> np.ndarray:
+        kernel = partial(kernels.look_around, search, sizes, enough, labels, rows_near, least := labels.copy())
+        in_pieces(lambda first, last: kernel(ones[first:last]), len(ones), piece, progress, step)
+        return least
 
-    counting = partial(kernels.count_neighbours, search, sizes, min_points)
-    rows_near = for_each(np.arange(count), counting, np.empty(count), "Finding neighbours")
+    look_around(np.arange(count), min_points, np.zeros(0, np.int64), "Finding neighbours")
     is_core = rows_near >= min_points
     cores, parents = np.flatnonzero(is_core), np.arange(count)
     for first, last in spans(len(cores), piece):
@@ -78,8 +78,7 @@ def _labels_and_cores(
 
     roots, least = tops_of(parents), np.full(count, count)  # a cluster goes by its least core, and noise by `count`
     np.minimum.at(least, roots[cores], order[cores])
-    borders, names = np.flatnonzero(~is_core & (rows_near > sizes)), least[roots]
-    names = for_each(borders, partial(kernels.least_nearby, search, names), names.copy(), "Finding borders")
+    names = look_around(np.flatnonzero(~is_core & (rows_near > sizes)), np.inf, least[roots], "Finding borders")
     labels = np.where(names < count, np.unique(names, return_inverse=True)[1], NOISE)
     return labels[np.argsort(order)], np.sort(order[cores])
 

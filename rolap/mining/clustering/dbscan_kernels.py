@@ -33,9 +33,9 @@ def _next_near(search: Any, own: Any, place: int, one: int, block: int) -> Any:
     return -1
 
 
-@kernel(_SEARCH, reads("float64"), "float64", reads("int64"), _NUMBERS)
-def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: Any) -> None:
-    """How many rows are within `eps` of some points. The count stops once they are enough."""
+@kernel(_SEARCH, reads("float64"), "float64", reads("int64"), _NUMBERS, _PLACES, reads("int64"))
+def look_around(search: Any, sizes: Any, enough: float, labels: Any, counts: Any, least: Any, ones: Any) -> None:
+    """Count the rows within `eps` of some points, until they are enough. With `labels`, lower `least` to theirs."""
     points, _, _, rule, axes, eps, _, _ = search
     size = points.shape[2]
     gaps, spare = np.empty(size), np.empty(size)
@@ -48,6 +48,9 @@ def count_neighbours(search: Any, sizes: Any, enough: float, ones: Any, counts: 
             measure_run(own, place, points[block], 0, rule, axes, gaps[:count], spare)
             for at in range(count):
                 total += sizes[start + at] * (gaps[at] <= eps)
+            for at in range(count if len(labels) else 0):
+                if gaps[at] <= eps:
+                    least[one] = min(least[one], labels[start + at])
             if total >= enough:
                 break
             block = _next_near(search, own, place, one, block)
@@ -85,22 +88,3 @@ def link_cores(search: Any, is_core: Any, ones: Any, parents: Any) -> None:
                         root = min(root, other)
             block = _next_near(search, own, place, one, block)
         parents[one] = root
-
-
-@kernel(_SEARCH, reads("int64"), reads("int64"), _PLACES)
-def least_nearby(search: Any, labels: Any, ones: Any, least: Any) -> None:
-    """Lower some points' `least` to the least label within `eps`."""
-    points, _, _, rule, axes, eps, _, _ = search
-    size = points.shape[2]
-    gaps, spare = np.empty(size), np.empty(size)
-    for one in ones:
-        own, place = points[one // size], one % size
-        block = _next_near(search, own, place, one, -1)
-        while 0 <= block * size < len(labels):
-            start = block * size
-            count = min(size, len(labels) - start)
-            measure_run(own, place, points[block], 0, rule, axes, gaps[:count], spare)
-            for at in range(count):
-                if gaps[at] <= eps:
-                    least[one] = min(least[one], labels[start + at])
-            block = _next_near(search, own, place, one, block)

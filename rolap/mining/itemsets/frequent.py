@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, comb
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from rolap.errors import MiningError
 from rolap.mining.itemsets import search, subsets
 from rolap.mining.itemsets.baskets import Baskets
-from rolap.mining.threads import in_parallel, spans, stoppably, thread_count
+from rolap.mining.threads import in_parallel, in_pieces, spans, stoppably, thread_count
 from rolap.progress import Progress, silent
 
 MOST_SETS = 10_000_000
@@ -108,10 +109,6 @@ def _tails(found: Itemsets, baskets: Baskets, progress: Progress) -> np.ndarray:
     ranks = np.zeros(baskets.items.max(initial=0) + 1, np.int64)
     ranks[baskets.items] = np.arange(len(baskets.items))
     slots, tails = subsets.hash_table(found.items, found.offsets), np.empty(len(found), np.int64)
-
-    def find(span: tuple[int, int]) -> None:
-        subsets.find_tails(found.items, found.offsets, slots, ranks, *span, tails)
-
-    for _ in in_parallel(find, spans(len(found), 100_000)):
-        progress("Comparing itemsets", 1)
+    find = partial(subsets.find_tails, found.items, found.offsets, slots, ranks)
+    in_pieces(lambda first, last: find(first, last, tails), len(found), 100_000, progress, "Comparing itemsets")
     return tails
