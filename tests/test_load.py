@@ -158,17 +158,39 @@ def test_old_rows_that_were_deleted_stay_out(db: rolap.Warehouse, save: Save) ->
 def test_rows_that_may_have_been_updated_are_not_loaded_again(db: rolap.Warehouse, save: Save, change: str) -> None:
     db.sql("UPDATE sales SET amount = 0")
     db.sql(change)
-    for sources in "monday.csv", ["monday.csv", save("tuesday.csv", TUESDAY)]:
-        with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
-            db.load("sales", sources)
-    db.load("sales", "tuesday.csv")
-    assert db.load("sales", "*day.csv").skipped == ["monday.csv", "tuesday.csv"]
+    with pytest.raises(LoadError, match=r"has none of its rows now.*--force"):
+        db.load("sales", "monday.csv")
+    nightly = db.load("sales", ["monday.csv", save("tuesday.csv", TUESDAY)])
+    assert (nightly.skipped, nightly.sources) == (["monday.csv"], ["tuesday.csv"])
+    assert "none of its rows" in nightly.notes[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE sales SET amount = 0; DELETE FROM sales WHERE day < '2026-01-06'",
+        "UPDATE sales SET id = -id, shop_id = -shop_id, amount = 0",
+        "DELETE FROM sales WHERE day = '2026-01-06'",
+    ],
+)
+def test_a_nightly_load_outlasts_changes_to_old_rows(db: rolap.Warehouse, save: Save, change: str) -> None:
+    db.load("sales", save("tuesday.csv", TUESDAY + "4,1,2026-01-06,6\n"))
+    db.sql(change)
+    save("wednesday.csv", HEADER + "5,1,2026-01-07,7\n")
+    assert db.load("sales", "*day.csv").sources == ["wednesday.csv"]
+
+
+def test_rows_that_kept_one_value_are_not_loaded_twice(db: rolap.Warehouse, save: Save) -> None:
+    db.load("sales", save("tuesday.csv", TUESDAY + "4,1,2026-01-06,6\n"))
+    db.sql("UPDATE sales SET id = -id, shop_id = -shop_id, amount = 0; DELETE FROM sales WHERE day < '2026-01-06'")
+    with pytest.raises(LoadError, match="has none of its rows now"):
+        db.load("sales", "*day.csv")
 
 
 @pytest.mark.parametrize("tuesday", [TUESDAY, TUESDAY + "  \n"], ids=["regular", "irregular"])
 def test_a_table_that_was_replaced_gets_its_files_again(db: rolap.Warehouse, save: Save, tuesday: str) -> None:
     db.load("sales", save("tuesday.csv", tuesday + "4,1,2026-01-06,6.00\n"))
-    db.sql("CREATE OR REPLACE TABLE sales AS SELECT 9 AS id, 1 AS shop_id, DATE '2025-01-01' AS day, 19.25 AS amount")
+    db.sql("CREATE OR REPLACE TABLE sales AS SELECT 9 AS id, 9 AS shop_id, DATE '2025-01-01' AS day, 19.25 AS amount")
     assert db.load("sales", "*day.csv").rows == 4
 
 

@@ -303,6 +303,8 @@ def test_a_json_key_that_comes_late_is_kept(load: Load) -> None:
         ('"a"', r'"\x"', None, True),
         ("true", "null", None, True),
         ("17", '1, "v": 2', None, True),
+        ("0.123456789", "12345678901234567890123", None, False),
+        ("0.123456789", "1e999", None, False),
         ("17", "1.5", None, False),
         ("1.25", "1.255", None, False),
         ("17", '"n/a"', None, False),
@@ -325,6 +327,11 @@ def test_large_json_loads_as_small_json_does(
         db.sql("DROP TABLE IF EXISTS t")
     assert outcomes[0] == outcomes[1]
     assert bool(shapes.prove_shapes(tmp_path / "in.jsonl")) == is_proven
+
+
+def test_large_json_that_is_broken_late_is_a_load_error(load: Load) -> None:
+    with pytest.raises(LoadError, match=r"Can't read .*in.jsonl.*surrogate"):
+        load(f'{{"v": "{"a" * 500}"}}\n' * 300 + r'{"v": "\ud800"}', "in.jsonl")
 
 
 def sqlite_cursor() -> sqlite3.Cursor:

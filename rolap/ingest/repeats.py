@@ -5,6 +5,7 @@ a table from an earlier one of its name. So the rows themselves are looked for.
 """
 
 from collections.abc import Callable, Sequence
+from statistics import median
 from typing import Literal
 
 from rolap.errors import LoadError
@@ -17,39 +18,49 @@ from rolap.ingest.target import Target
 from rolap.quoting import quote
 from rolap.store.session import Session
 
-Fate = Literal["kept", "updated or gone", "gone"]
+Fate = Literal["kept", "likely updated", "unclear", "gone"]
 
 _TOP_ROWS = 100
 _TRACED_ROWS = 20  # each is compared with every row of the table
+_DOUBT = (
+    "but the table has none of its rows now. If they were updated, leave the file out. "
+    "If they were deleted, or the table was replaced, load it with --force."
+)
 
 
 def reasons_to_skip(
     sources: Sequence[tuple[Feed, Identity]], earlier: Sequence[Load], fate_of: Callable[[Feed], Fate]
 ) -> dict[int, str]:
-    """By the source's position. Old rows may be deleted on purpose, so a load that stays vouches for those before."""
-    loads = {at: last_load_of(feed.name, identity, earlier) for at, (feed, identity) in enumerate(sources)}
-    newest_first = sorted(((earlier.index(load), at) for at, load in loads.items() if load), reverse=True)
+    """By the source's position.
+
+    Rows are updated and deleted on purpose, which must neither bring them back nor hold up every night's new files.
+    So one load whose rows are still there shows that the table was not replaced, and vouches for the others.
+    """
+    loads = {at: load for at, (feed, new) in enumerate(sources) if (load := last_load_of(feed.name, new, earlier))}
     reasons: dict[int, str] = {}
-    for position, at in newest_first:
-        (feed, identity), load = sources[at], earlier[position]
-        fate = "kept" if reasons else fate_of(feed)
-        if any(later.mode != "append" for later in earlier[position + 1 :]):  # a correction accounts for much
-            fate = "updated or gone" if fate == "gone" else "kept"
+    doubts: list[str] = []
+    is_vouched_for = False
+    for at, load in sorted(loads.items(), key=lambda item: earlier.index(item[1]), reverse=True):
+        feed, identity = sources[at]
+        fate = "kept" if is_vouched_for else fate_of(feed)
+        is_corrected = any(later.mode != "append" for later in earlier[earlier.index(load) + 1 :])
+        if fate == "gone" and not (doubts or is_corrected):
+            continue
         alias = "" if load.identity.source == identity.source else f" from {load.identity.source}"
         loaded = f"was loaded{alias} on {load.when}"
-        if fate == "updated or gone":
-            raise LoadError(
-                f"{feed.name} {loaded}, but the table has none of its rows now. Nothing was loaded. If they were "
-                "updated, leave the file out until a newer one is loaded. If they were deleted, or the table was "
-                "replaced, load it with --force."
-            )
+        is_vouched_for = fate == "kept" or (fate == "likely updated" and (is_corrected or len(sources) > 1))
         if fate == "kept":
             reasons[at] = f"Skipped {feed.name}: it {loaded}. --force appends it again."
+        else:
+            doubts.append(f"{feed.name} {loaded}, {_DOUBT}")
+            reasons[at] = f"Skipped {feed.name}: it {loaded}, {_DOUBT}"
+    if doubts and not is_vouched_for:
+        raise LoadError(f"{doubts[0]} Nothing was loaded.")
     return reasons
 
 
 def find_rows(session: Session, target: Target, batch: Batch, options: Options, earlier: Sequence[Load]) -> Fate:
-    """What became of a batch's rows. If none is there whole, the table's size and its likest rows must agree on why."""
+    """What became of a batch's rows. To load them twice is the worse mistake, so "gone" takes the lack of any trace."""
     computed = {name_key(name) for name in options.set}  # such as now()
     names = [quote(name) for name in batch.columns if name_key(name) not in computed]
     if not names:
@@ -61,21 +72,21 @@ def find_rows(session: Session, target: Target, batch: Batch, options: Options, 
             return "kept"
     # An UPDATE keeps the number of rows, and each row's values in the other columns.
     keeps_size = session.value(f"SELECT count(*) FROM {target.sql}") == sum(load.rows for load in earlier)
-    likeness, keeps_a_key = _traces(session, target, f"{rows} LIMIT {_TRACED_ROWS}", names)
-    if keeps_size:
-        return "kept" if likeness > 0.5 else "updated or gone"
-    return "updated or gone" if likeness >= 0.5 or keeps_a_key else "gone"
+    least, usual, most = _likeness(session, target, f"{rows} LIMIT {_TRACED_ROWS}", names)
+    if keeps_size and usual > 0.5:
+        return "kept"
+    if usual >= 0.5 or (keeps_size and least):
+        return "likely updated"
+    return "unclear" if keeps_size or most else "gone"
 
 
-def _traces(session: Session, target: Target, rows: str, names: Sequence[str]) -> tuple[float, bool]:
-    """The share of a usual row's values that one stored row has, and whether a column that tells rows apart is kept."""
+def _likeness(session: Session, target: Target, rows: str, names: Sequence[str]) -> tuple[float, float, float]:
+    """The share of a row's values that one stored row has: the least, the median and the most."""
     shared = " + ".join(f"((stored.{name} = incoming.{name}) IS TRUE)::INTEGER" for name in names)
     filled = " + ".join(f"(incoming.{name} IS NOT NULL)::INTEGER" for name in names)
-    kept = ", ".join(f"max(incoming.{name}) FILTER (stored.{name} = incoming.{name}) AS {name}" for name in names)
-    is_key = " OR ".join(f"count(DISTINCT {name}) = count(*)" for name in names)
-    [(likeness, keeps_a_key)] = session.rows(
-        f"SELECT median(rolap_values), {is_key} FROM ("
-        f"SELECT max({shared}) / greatest(max({filled}), 1) AS rolap_values, {kept} FROM {target.sql} AS stored,"
-        f" (SELECT *, row_number() OVER () AS {LINE} FROM ({rows})) AS incoming GROUP BY {LINE})"
+    shares = session.rows(
+        f"SELECT max({shared}) / greatest(max({filled}), 1) FROM {target.sql} AS stored,"
+        f" (SELECT *, row_number() OVER () AS {LINE} FROM ({rows})) AS incoming GROUP BY {LINE}"
     )
-    return likeness or 0, keeps_a_key
+    found = [share for (share,) in shares] or [0]
+    return min(found), median(found), max(found)

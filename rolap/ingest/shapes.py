@@ -66,7 +66,7 @@ def _shape(values: Sequence[object]) -> Shape | None:
         return None
     most = max(2, *(-int(value.as_tuple().exponent) for value in values if isinstance(value, Decimal)))
     if most > MOST_PLACES:
-        return Shape("DOUBLE", r"-?\d[-+.\deE]*")
+        return Shape("DOUBLE", r"-?\d{1,18}(?:\.\d+)?(?:[eE](?:-\d+|\+?\d\d?))?")  # no long code, no overflow
     return Shape("DOUBLE", rf"-?\d{{1,{_EXACT_DIGITS - most}}}(?:\.\d{{1,{most}}})?", most)
 
 

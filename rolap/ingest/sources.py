@@ -170,9 +170,10 @@ def _read_text(name: str, path: Path, start: bytes, known: Sequence[str], option
     suffix = name.lower().removeprefix(stem(name.lower()))
     with _decoding(name, path):
         if suffix.startswith(_JSON_SUFFIXES) or _JSON_START.match(start):
-            return read_records(name, path, space)
-        feed = read_delimited(name, path, known, options, space)
-    return replace(feed, recheck=feed.recheck and _decoding(name, path)(feed.recheck))
+            feed = read_records(name, path, space)
+        else:
+            feed = read_delimited(name, path, known, options, space)
+    return replace(feed, recheck=feed.recheck and _reading(name)(_decoding(name, path)(feed.recheck)))
 
 
 def _as_utf8(name: str, path: Path, encoding: str, space: Workspace) -> Path:
