@@ -329,6 +329,13 @@ def test_large_json_loads_as_small_json_does(
     assert bool(shapes.prove_shapes(tmp_path / "in.jsonl")) == is_proven
 
 
+def test_very_wide_json_is_spared_the_proof(tmp_path: Path) -> None:
+    file = tmp_path / "in.jsonl"
+    for keys in 64, 65:
+        file.write_text("{" + ",".join(f'"k{at}":1' for at in range(keys)) + "}")
+        assert bool(shapes.prove_shapes(file)) == (keys == 64)
+
+
 def test_large_json_that_is_broken_late_is_a_load_error(load: Load) -> None:
     with pytest.raises(LoadError, match=r"Can't read .*in.jsonl.*surrogate"):
         load(f'{{"v": "{"a" * 500}"}}\n' * 300 + r'{"v": "\ud800"}', "in.jsonl")

@@ -17,6 +17,7 @@ from rolap.ingest.names import name_key
 from rolap.ingest.plain import all_match
 
 _EXACT_DIGITS = 15  # of a fraction, which DuckDB reads as a double
+_MOST_KEYS = 64  # with more, RE2's automaton outgrows its memory, and the proof costs ten times what it saves
 
 
 class Shape(NamedTuple):
@@ -45,7 +46,7 @@ def prove_shapes(path: Path) -> dict[str, Shape] | None:
         except (ValueError, AttributeError, ArithmeticError, RecursionError):  # it is no object
             return None
     shapes = {key: shape for key in values if key.isprintable() and name_key(key) and (shape := _shape(values[key]))}
-    if not values or len(set(map(name_key, shapes))) < len(values):
+    if not 0 < len(values) <= _MOST_KEYS or len(set(map(name_key, shapes))) < len(values):
         return None
     member = "|".join(f"{_key_pattern(key)}: ?(?:{shape.pattern}|null)" for key, shape in shapes.items())
     record = rf"\{{(?:{member})(?:, ?(?:{member}))*\}}"
