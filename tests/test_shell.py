@@ -38,6 +38,11 @@ def test_collations_do_not_change_delimited_text():
     assert shell(sql, "--format", "csv").stdout == 'a,b,c\n"A,","É,",C\n'
 
 
+def test_macros_do_not_change_delimited_text():
+    sql = "CREATE MACRO concat(a, b, c) AS 'x'; CREATE MACRO replace(a, b, c) AS 'y'; SELECT 'A,' a, 2 b"
+    assert shell(sql, "--format", "csv").stdout == 'a,b\n"A,",2\n'
+
+
 def test_rows_that_the_shell_makes_are_spelled_like_duckdbs():
     script = """CREATE TABLE "a,""b" (x INT);\n.tables\nSELECT 'a,"b' AS name, 'table' AS kind, 1 AS columns"""
     for mode in "csv", "json":

@@ -33,9 +33,11 @@ class Format:
         """A result's rows, ready for `lines`. DuckDB joins cells far faster than it hands them over."""
         if not (glue := self.glue):
             return result.grid(self.spell)
-        return result.grid(
-            self.spell, join=lambda names, texts: f"concat({', '.join(_glued(map(literal, glue(names)), texts))})"
-        )
+
+        def join(names: Sequence[str], texts: Sequence[str]) -> str:
+            return f"system.concat({', '.join(_glued(map(literal, glue(names)), texts))})"  # not a user's macro
+
+        return result.grid(self.spell, join=join)
 
     def regrid(self, grid: Grid) -> Grid:
         """The same for a grid of plain text."""
@@ -56,8 +58,9 @@ def _delimited(separator: str) -> Format:
 
     def spell(column: str, kind: DuckDBPyType) -> str:
         text = f'({as_text(column, kind)} COLLATE "binary")'  # a collation would change what `replace` gives
-        quoted = f"""concat('"', replace({text}, '"', '""'), '"')"""
-        return text if is_numeric(kind) else f"if(regexp_matches({text}, {literal(needs_quotes)}), {quoted}, {text})"
+        quoted = f"""'"' || system.replace({text}, '"', '""') || '"' """
+        is_odd = f"system.regexp_matches({text}, {literal(needs_quotes)})"
+        return text if is_numeric(kind) else f"CASE WHEN {is_odd} THEN {quoted} ELSE {text} END"
 
     def respell(text: str | None, numeric: bool = False) -> str:
         return '"' + text.replace('"', '""') + '"' if text is not None and re.search(needs_quotes, text) else text or ""
