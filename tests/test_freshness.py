@@ -160,6 +160,26 @@ def test_small_refreshes_keep_the_aggregates_own_hash_right(twin, calls):
     twin.check(query, source="v")
 
 
+def test_a_refresh_does_not_join_facts_that_the_filters_leave_out(twin):
+    twin.run("CREATE TABLE d AS SELECT 1 AS k, 'one' AS name; CREATE TABLE f AS SELECT '1' AS k, true AS ok, 1 AS x")
+    for call in "sum", "max":
+        query = f"SELECT name, {call}(x) FROM f JOIN d ON f.k = d.k WHERE ok GROUP BY name"
+        twin.run(f"CREATE MATERIALIZED VIEW {call} AS {query}")
+    twin.run("INSERT INTO f VALUES ('no number', false, 2), ('1', true, 3)")
+    assert twin.db.refresh().merged == ["sum", "max"]
+    twin.check("FROM max", source="max")
+
+
+def test_a_stale_aggregates_lost_column_does_not_hold_up_the_others(twin):
+    twin.run("CREATE TABLE f AS SELECT 1 AS x, 2 AS y, 3 AS z; CREATE MATERIALIZED VIEW z AS SELECT sum(z) FROM f")
+    twin.run("ALTER TABLE f DROP z")
+    for column in "xy":
+        twin.run(f"CREATE MATERIALIZED VIEW {column} AS SELECT sum({column}) FROM f")
+    twin.run("INSERT INTO f VALUES (4, 5)")
+    assert twin.db.refresh().merged == ["x", "y"]
+    twin.check("FROM y", source="y")
+
+
 def test_an_empty_aggregate_with_no_stored_hash_is_read(twin):
     query = "SELECT k, count(*) FROM f GROUP BY k"
     twin.run(f"CREATE TABLE f (k INT); CREATE MATERIALIZED VIEW v AS {query}")

@@ -1,23 +1,24 @@
 """Folding an aggregate's pending changes into its table, at a cost that follows the changes."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 import duckdb
 
 from rolap.aggregates.aggregate import Aggregate, Contents
 from rolap.aggregates.build import measure, store, with_contents, with_longer_bitmaps
 from rolap.aggregates.delta import Delta, losses, netted, tally, touched_rows
-from rolap.aggregates.design import table_name
+from rolap.aggregates.design import Design
 from rolap.aggregates.grouping import merge_groups, stored_dictionaries
 from rolap.aggregates.scan import scan_facts
 from rolap.aggregates.state import State
 from rolap.query.partials import ROWS
-from rolap.query.star import Attribute, Table
+from rolap.query.star import Table
 from rolap.store.session import Session
 
 _MOST_UNSORTED_SHARE = 0.25
-_MOST_SHARED_FACTS = 500_000  # they are held in memory
+_MOST_SHARED_FACTS = 500_000  # of all stars together: they are held in memory, outside DuckDB's limit
 
 
 class SharedJoins:
@@ -25,18 +26,30 @@ class SharedJoins:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._readers = Counter(aggregate.design.tables for aggregate in state.aggregates)
+        self._room = _MOST_SHARED_FACTS
         self._held: dict[tuple[Table, ...], duckdb.DuckDBPyRelation] = {}
 
     def lend(self, delta: Delta) -> Delta:
-        star, facts, seals = delta.aggregate.design.tables, delta.facts, self._state.seals
-        if self._readers[star] < 2 or delta.changed or facts.new_files or facts.count > _MOST_SHARED_FACTS:
+        star = delta.aggregate.design.tables
+        # A join that casts text might fail on facts that each aggregate's filters leave out.
+        if delta.changed or delta.facts.new_files or any(join.casts_text for join in star):
             return delta
         if star not in self._held:
-            sealed = [Attribute(table, column) for table in star for column in seals[table_name(table)].columns]
-            joined = delta.moved_sql([*sealed, *(join.matched for join in star[1:])])
+            readers = self._readers[star]
+            if len(readers) < 2 or delta.facts.count > self._room:
+                return delta
+            joined = delta.moved_sql([attribute for design in readers for attribute in design.attributes])
             self._held[star] = self._state.session.connection.sql(joined).materialize()
+            self._room -= delta.facts.count
         return replace(delta, joined=self._held[star].sql_query())
+
+    @cached_property
+    def _readers(self) -> dict[tuple[Table, ...], list[Design]]:
+        readers = defaultdict(list)
+        for aggregate in self._state.aggregates:
+            if not self._state.known_to_be_stale(aggregate):  # whose columns may be gone
+                readers[aggregate.design.tables].append(aggregate.design)
+        return readers
 
 
 def apply(session: Session, delta: Delta) -> Aggregate:
