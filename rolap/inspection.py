@@ -158,8 +158,9 @@ def _pending(aggregate: Aggregate, state: State) -> _Pending:
 def _bytes(aggregate: Aggregate, state: State, block_size: int) -> int:
     """Its blocks on disk, shared ones included. If it is too small to fill one or not yet written, 8 bytes a value."""
     catalog, contents = state.session.catalog, aggregate.contents
-    values = contents.rows * len(aggregate.design.names) + sum(contents.entries.values())
-    estimate = 8 * values + contents.rows * sum(aggregate.bits.values()) // 8
+    bits = sum(aggregate.bits.values())  # in each row, and each stands for a value in a dictionary
+    values = contents.rows * len(aggregate.design.names) + sum(contents.entries.values()) + bits
+    estimate = 8 * values + contents.rows * bits // 8
     if estimate < block_size:
         return estimate
     blocks = 0

@@ -265,3 +265,11 @@ def test_a_join_that_many_facts_miss_is_made_only_where_it_is_needed(shop):
     shop.check(of_members, source="base")
     shop.db.materialize(workload=[of_members])
     shop.check(of_members, source="aggregate")
+
+
+def test_an_aggregates_bytes_include_its_dictionary(tmp_path):
+    with rolap.connect(tmp_path / "visits.duckdb") as db:
+        db.sql("CREATE TABLE visits AS SELECT hash(i) AS visitor FROM range(40_000) AS t(i)")
+        db.sql("CREATE MATERIALIZED VIEW v AS SELECT count(DISTINCT visitor) FROM visits")
+        db.sql("CHECKPOINT")
+        assert db.status().aggregates[0].bytes >= 8 * 40_000
