@@ -22,7 +22,7 @@ from rolap.store.database import Effects
 from rolap.store.effects import ANYTHING, effects_of
 from rolap.store.log import is_loggable, run_logged
 from rolap.store.session import Session
-from rolap.tokens import may_write, only_counts, updates_extensions
+from rolap.tokens import may_write, only_counts
 
 T = TypeVar("T")
 
@@ -45,8 +45,8 @@ class Executor:
             if self.is_closed:
                 raise Error("The warehouse is closed. Read results before closing it.")
             try:
-                self.session.finish_rollback()
-                yield
+                with self.session.recovering():
+                    yield
             except duckdb.Error as error:
                 raise QueryError(str(error)) from error
 
@@ -113,8 +113,9 @@ class Executor:
         if text.shape in self._known_reads:
             return "SELECT", None
         parsed = self.session.catalog.parse(text.sql)
-        # DuckDB's client has no name for UPDATE EXTENSIONS.
-        kind = "INVALID" if isinstance(parsed, str) or updates_extensions(text.tokens) else parsed.type.name
+        kind = "INVALID"
+        with suppress(ValueError):  # DuckDB's client has no name for some, such as UPDATE EXTENSIONS and DISCONNECT
+            kind = kind if isinstance(parsed, str) else parsed.type.name
         if kind == "TRANSACTION":
             return kind, Effects()
         effects = effects_of(kind, text.tokens, self.session.catalog)
@@ -136,7 +137,7 @@ class Executor:
         is_logged = is_loggable(text.tokens, session.catalog) and self.planner.state.seals
         if is_logged and (done := self._attempt(lambda: self._write_logged(text, parameters))):
             return done
-        if only_counts(text.tokens):  # a relation for the count would take longer than a small write
+        if effects != ANYTHING and only_counts(text.tokens):  # a relation would take longer than a small write
             with session.writing(effects):
                 return Counted(self, session.value(text.sql, parameters or None), sources)
         return Held(self, self._execute(text.sql, parameters, effects), sources)

@@ -163,6 +163,7 @@ class _Rewriter:
         merged = {id(plain_select(statement, item)) for select in selects for item in from_items(select)}
         tables = [(select, tables_read(statement, select)) for select in selects if id(select) not in merged]
         blocks = [(select, facts) for select, read in tables if (facts := [t for t in read if t in self.facts])]
+        self._depends_on_rows |= any(facts[1:] for _, facts in blocks)
         # Where no fact table is known yet, the largest table of an aggregating block is taken for one.
         blocks = blocks or [(select, read) for select, read in tables if read and is_aggregating(statement, select)]
         return [(select, max(facts, key=self.state.size) if facts[1:] else facts[0]) for select, facts in blocks]

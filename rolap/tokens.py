@@ -112,11 +112,7 @@ def is_query(tokens: Sequence[Token]) -> bool:
 
 def only_counts(tokens: Sequence[Token]) -> bool:
     """Whether it changes rows, and returns just their number."""
-    return tokens[0].word in VERBS and not updates_extensions(tokens) and find(tokens, "returning") is None
-
-
-def updates_extensions(tokens: Sequence[Token]) -> bool:
-    return [token.word for token in tokens[:2]] == ["update", "extensions"] and find(tokens, "set") is None
+    return tokens[0].word in VERBS and find(tokens, "returning") is None
 
 
 def dotted_name(tokens: Sequence[Token]) -> list[str]:

@@ -1,11 +1,10 @@
 """Opening, sharing and closing a warehouse, and what results give."""
 
-import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import duckdb
 import pytest
@@ -244,25 +243,22 @@ def test_a_transaction_that_ends_with_a_result_open_takes_no_later_write_with_it
         assert total(db.cursor()) == 20002
 
 
+@pytest.mark.parametrize("step", [0, 1])
 @pytest.mark.parametrize("write", ["INSERT INTO f VALUES (1, 1)", "UPDATE f SET x = 2 WHERE rowid = 0"])
-def test_ctrl_c_waits_until_a_commit_is_recorded(path, monkeypatch, request, write):
-    def move(*arguments, writers, usual=Database._move):
-        if writers < 0:
-            monkeypatch.undo()
-            signal.raise_signal(signal.SIGINT)
-        usual(*arguments, writers=writers)
+def test_ctrl_c_as_a_commit_is_recorded_loses_nothing_later(path, monkeypatch, write, step):
+    usual, steps = Database._move, count()
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    def move(*arguments):
+        if next(steps) == step:
+            raise KeyboardInterrupt
+        usual(*arguments)
+
     with rolap.connect(path) as db:
         monkeypatch.setattr(Database, "_move", move)
         with pytest.raises(KeyboardInterrupt):
             db.sql(write)
-            for _ in range(1000):
-                time.sleep(0.01)
         db.sql("INSERT INTO f VALUES (1, 1)")
-        assert total(db.cursor()) == 20002
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        assert total(db.cursor()) == 20001 + step
 
 
 def test_half_a_refresh_cannot_be_committed(path):
@@ -271,7 +267,14 @@ def test_half_a_refresh_cannot_be_committed(path):
             raise ValueError
 
     with rolap.connect(path) as db:
-        db.sql("INSERT INTO f VALUES (1, 1)")
-        with pytest.raises(rolap.QueryError, match="rolled back"), db.transaction(), pytest.raises(ValueError):
+        db.sql("INSERT INTO f VALUES (1, 1); BEGIN")
+        with pytest.raises(ValueError):
             db.refresh(progress=stop)
+        with pytest.raises(rolap.QueryError, match="rolled back"):
+            db.commit()
         assert total(db) == 20001
+
+
+def test_a_statement_of_a_kind_without_a_name_is_duckdbs_to_answer():
+    with rolap.connect() as db, pytest.raises(rolap.QueryError, match="no active CONNECT"):
+        db.sql("DISCONNECT")

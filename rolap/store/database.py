@@ -57,7 +57,7 @@ class Database:
         self.function_epoch = 0
         # What a new connection can call, as of a function epoch.
         self.functions = None if path and path.exists() else self._built_in
-        self.writers = 0
+        self.writers: dict[tuple[object, object], Effects] = {}  # the commits under way, by session and a token
         self.logging: set[object] = set()  # the sessions whose open transactions have written to a change log
         self.maintenance = threading.RLock()  # held while aggregates are built or refreshed
         self.history = History(path)
@@ -128,23 +128,35 @@ class Database:
             self._lock.wait_for(lambda: not self.writers)
 
     @contextmanager
-    def committing(self, effects: Effects) -> Iterator[None]:
-        self._move(effects, writers=1)
+    def committing(self, session: object, effects: Effects) -> Iterator[None]:
+        commit = session, object()
+        with self._lock:
+            self.writers[commit] = effects
+            self._move(effects)
         try:
             yield
         finally:
-            self._move(effects, writers=-1)
+            self._end(commit)
 
-    def _move(self, effects: Effects, writers: int) -> None:
+    def end_commits(self, session: object) -> None:
+        """Those whose own ending was cut short."""
+        for commit in list(self.writers):
+            if commit[0] is session:
+                self._end(commit)
+
+    def _end(self, commit: tuple[object, object]) -> None:
         with self._lock:
-            self.writers += max(writers, 0)
-            self._verdicts = {table: known for table, known in self._verdicts.items() if not effects.touches(table)}
-            self.function_epoch += effects.redefines
-            self.shape_epoch += effects.reshapes
-            self.epoch += 1
-            self._rewritten |= dict.fromkeys([None] if effects.suspects is None else effects.suspects, self.epoch)
-            self.writers += min(writers, 0)
-            self._lock.notify_all()
+            if effects := self.writers.get(commit):
+                self._move(effects)
+                self._lock.notify_all()
+                del self.writers[commit]
+
+    def _move(self, effects: Effects) -> None:
+        self._verdicts = {table: known for table, known in self._verdicts.items() if not effects.touches(table)}
+        self.function_epoch += effects.redefines
+        self.shape_epoch += effects.reshapes
+        self.epoch += 1
+        self._rewritten |= dict.fromkeys([None] if effects.suspects is None else effects.suspects, self.epoch)
 
 
 @contextmanager

@@ -14,12 +14,12 @@ from rolap.errors import MaterializeError, QueryError, is_interrupt
 from rolap.names import TableName
 from rolap.quoting import fold, quote
 from rolap.store.database import Database, Effects
-from rolap.store.interrupts import deferring, uninterrupted
 
 if TYPE_CHECKING:
     from rolap.spark.scan import SparkScanner
 
 _LOGGING_SECONDS = 2
+_ROLLED_BACK = "A statement failed inside the transaction, so all of it was rolled back."
 
 
 @dataclass
@@ -27,10 +27,12 @@ class _Transaction:
     began: int  # the database's epoch
     shape: int  # its shape epoch
     functions: int  # and its function epoch
+    is_block: bool  # it ends with a `with` block
     effects: Effects = field(default_factory=Effects)
     verdicts: dict[TableName, bool] = field(default_factory=dict)
     has_written: bool = False
-    is_doomed: bool = False  # it is to be rolled back, which DuckDB can't do while a result is being read
+    was_failed: bool = False  # by rolap
+    is_over: bool = False  # but for a ROLLBACK, which DuckDB refuses while a result is being read
 
 
 class Session:
@@ -45,6 +47,7 @@ class Session:
         self._transaction: _Transaction | None = None
         self._known_functions = database.functions
         self._own_epoch = 0  # moves with what only this connection can see
+        self._writes = 0  # moves before each write, and before a transaction begins or ends
         self._catalog: tuple[int, Catalog] | None = None
         self._pinned: Listings | None = None
         self.spark: SparkScanner | None = None  # reads the facts for the command that is running
@@ -100,7 +103,6 @@ class Session:
         return self._catalog[1]
 
     @contextmanager
-    @uninterrupted
     def pinning_files(self) -> Iterator[None]:
         """Read Parquet views on the files that they have at first sight, so that one that comes meanwhile is new."""
         self._pinned = {}
@@ -180,71 +182,100 @@ class Session:
             transaction.verdicts = {t: holds for t, holds in transaction.verdicts.items() if not effects.touches(t)}
 
     @contextmanager
-    @uninterrupted
     def writing(self, effects: Effects) -> Iterator[None]:
-        with deferring(), ExitStack() as stack:
-            if self._transaction:
-                stack.callback(self.changed, effects)
-            else:
-                stack.enter_context(self.database.committing(effects))
-            yield
+        self._writes += 1
+        if self._transaction:
+            try:
+                yield
+            finally:
+                self.changed(effects)
+        else:
+            with self.database.committing(self, effects):
+                yield
 
     @contextmanager
-    @uninterrupted
     def transaction(self, fails_outer: bool = False) -> Iterator[None]:
         """All or nothing. Inside an open transaction, it is a part of that one.
 
-        DuckDB has no savepoints, so work that must not stay half done `fails_outer` if it raises. Ctrl-C always does.
+        DuckDB has no savepoints, so work that must not stay half done `fails_outer` if it raises.
         """
-        with deferring():
-            self.finish_rollback()
-            is_outermost = not self._transaction
-            try:
-                if is_outermost:
-                    self.control("BEGIN")
-                yield
-                if is_outermost and self._transaction and not self.control("COMMIT"):
-                    raise QueryError("A statement failed inside the transaction, so all of it was rolled back.")
-            except BaseException as error:
-                with suppress(duckdb.Error):  # the first error is the one to tell
-                    if self._transaction and is_outermost:
-                        self._transaction.is_doomed = True
-                        self.finish_rollback()
-                    elif self._transaction and (fails_outer or is_interrupt(error)):
-                        self.rows("SELECT error('a part of the transaction was stopped halfway')")
-                raise
+        self.finish_rollback()
+        ours = None if self._transaction else self._begin("BEGIN", is_block=True)
+        try:
+            yield
+            if ours and self._transaction and not self._end("COMMIT", commits=True):
+                raise QueryError(_ROLLED_BACK)
+        except BaseException as error:
+            # After Ctrl-C, this may run only when it is collected as garbage, and another transaction is open.
+            is_late = isinstance(error, GeneratorExit) and self._transaction is not ours
+            if self._transaction and (ours or fails_outer) and not is_late:
+                self._fail(self._transaction, ends=bool(ours))
+            raise
+
+    @contextmanager
+    def recovering(self) -> Iterator[None]:
+        """Around a call. Ctrl-C is raised when a long step returns, and so often in the bookkeeping of a write."""
+        self.finish_rollback()
+        writes, outer = self._writes, self._transaction
+        try:
+            yield
+        except BaseException as error:
+            if is_interrupt(error) and self._writes != writes:
+                self.database.end_commits(self)
+                if transaction := self._transaction:
+                    self._fail(transaction, ends=transaction.is_block and transaction is not outer)
+                else:
+                    with suppress(duckdb.Error):  # in case DuckDB has one that was not recorded
+                        self.connection.execute("ROLLBACK")
+                self._pinned = None
+                self.changed(Effects(reshapes=True, redefines=True))
+            raise
 
     def finish_rollback(self) -> None:
-        if self._transaction and self._transaction.is_doomed:
-            self.control("ROLLBACK")
+        if self._transaction and self._transaction.is_over:
+            with suppress(duckdb.TransactionException):  # it had ended after all
+                self._end("ROLLBACK", commits=False)
 
-    @uninterrupted
-    def control(self, sql: str, verb: str | None = None) -> bool:
-        """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings. False if the transaction had failed."""
-        verb = verb or sql.lower()
-        with deferring():
-            if verb not in ("begin", "start"):
-                return self._end(sql, commits=verb in ("commit", "end"))
-            epochs = self.database.epoch, self.database.shape_epoch, self.database.function_epoch
-            self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
-            self._transaction = _Transaction(*epochs)
-            self._own_epoch += 1
-            return True
+    def control(self, sql: str, verb: str) -> None:
+        """Run BEGIN, COMMIT or ROLLBACK, in any of their spellings."""
+        if verb in ("begin", "start"):
+            self._begin(sql)
+            return
+        commits, transaction = verb in ("commit", "end"), self._transaction
+        self._end(sql, commits)
+        if commits and transaction and transaction.was_failed:  # no error of DuckDB's has told the user so
+            raise QueryError(_ROLLED_BACK)
+
+    def _begin(self, sql: str, is_block: bool = False) -> _Transaction:
+        self._writes += 1
+        epochs = self.database.epoch, self.database.shape_epoch, self.database.function_epoch
+        self.connection.execute("BEGIN READ ONLY" if self.read_only and not self.database.read_only else sql)
+        self._transaction = _Transaction(*epochs, is_block)
+        self._own_epoch += 1
+        return self._transaction
+
+    def _fail(self, transaction: _Transaction, ends: bool) -> None:
+        transaction.is_over |= ends
+        with suppress(duckdb.Error):  # the first error is the one to tell
+            self.finish_rollback()
+            if self._transaction and self._is_healthy():
+                transaction.was_failed = True
+                self.rows("SELECT system.main.error('a part of the transaction was stopped halfway')")
 
     def _end(self, sql: str, commits: bool) -> bool:
+        """False if the transaction had failed, in which case DuckDB takes a COMMIT for a ROLLBACK."""
+        self._writes += 1
         transaction = self._transaction
         is_healthy = self._is_healthy()  # if the connection is busy this raises, and the transaction stays open
         try:
+            if transaction:
+                transaction.is_over = True
             effects = transaction.effects if transaction and commits and transaction.has_written else None
-            with self.database.committing(effects) if effects else nullcontext():
+            with self.database.committing(self, effects) if effects else nullcontext():
                 self.connection.execute(sql)
-            if transaction and commits and is_healthy:  # DuckDB takes the COMMIT of a failed one for a ROLLBACK
+            if transaction and commits and is_healthy:
                 # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
                 self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
-        except duckdb.InterruptException:
-            with suppress(duckdb.Error):  # it may have been stopped before it did anything
-                self.connection.execute("ROLLBACK")
-            raise
         finally:
             self._transaction = None
             self.database.logging.discard(self)
