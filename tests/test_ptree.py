@@ -8,6 +8,7 @@ import pytest
 
 from rolap import ptree
 from rolap.ptree import BitSlices, Column, PTree, Ranges, peano_order, simple_order
+from rolap.ptree.bits import kernel, subroutine
 
 SIZES = (0, 1, 63, 64, 65, 4095, 4096, 4097, 20_000, 70_001)
 SPANS = ((0, 1), (0, 10), (-5, 300), (10**9, 10**9 + 10**6), (-(2**63), 2**63 - 1))
@@ -130,3 +131,17 @@ def test_wrong_arguments_are_errors() -> None:
 def test_the_examples_run() -> None:
     for module in (ptree, ptree.column, ptree.order, ptree.tree):
         assert not doctest.testmod(module).failed
+
+
+def test_a_kernel_stops_when_its_subroutine_runs_out_of_memory():
+    @subroutine("int64", allocates=True)
+    def make(size):
+        return np.empty(size).size
+
+    @kernel("int64")
+    def call(size):
+        return make(size)
+
+    assert call(3) == 3
+    with pytest.raises(MemoryError):
+        call(2**55)

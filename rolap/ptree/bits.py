@@ -97,7 +97,11 @@ def subroutine(*arguments: Any, allocates: bool = False) -> Callable[[Callable[.
         def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
             kinds, convention = (signature.return_type, signature.args), target.call_conv
             callee = builder.module.declare_intrinsic(name, fnty=convention.get_function_type(*kinds))
-            return convention.call_function(builder, callee, *kinds, values)[1]
+            status, result = convention.call_function(builder, callee, *kinds, values)
+            if allocates:  # it may have run out of memory; the others raise nothing
+                with builder.if_then(status.is_error, likely=False):
+                    convention.return_status_propagate(builder, status)
+            return result
 
         type_callable(function)(lambda _: wraps(function)(lambda *_: compiled.signature))
         lower_builtin(function, *compiled.signature.args)(generate)
