@@ -257,10 +257,19 @@ def test_a_network_learns_as_scikit_learns_does(db, optimizer, activation, class
     assert np.array([list(row[-1].values()) for row in ours]) == pytest.approx(theirs.fit(x, y).predict_proba(x))
 
 
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classes", [2, 3, 24])
 def test_a_linear_svm_draws_the_librarys_boundaries(db, classes):
     labels = np.arange(600) % classes
     points = scale(np.random.default_rng(0).normal(size=(600, 2)) + np.column_stack([labels, labels % 2]))
     table = pa.table({"a": points[:, 0], "b": points[:, 1], "y": labels})
-    ours = predictions(db, db.mine.svm(table, target="y", kernel="linear", c=0.1), table)
+    ours = predictions(db, db.mine.svm(table, target="y", kernel="linear", c=0.1, regression=False), table)
     assert (ours == LinearSVC(C=0.1).fit(points, labels).predict(points)).mean() > 0.995
+
+
+def test_a_linear_svm_settles_on_the_boundary_of_a_rare_class(db):
+    points, labels = np.random.default_rng(0).normal(size=(50_000, 2)), np.arange(50_000) < 3
+    points = scale(points + 3 * labels[:, None])
+    model = db.mine.svm(pa.table({"a": points[:, 0], "b": points[:, 1], "y": labels}), target="y", kernel="linear")
+    ours = [weight for _, _, weight, _ in db.mine.model_weights(model).fetchall()]
+    fitted = LinearSVC(tol=1e-8).fit(points, labels)
+    assert sorted(ours) == pytest.approx(sorted([*fitted.coef_[0], *fitted.intercept_]), rel=0.005)

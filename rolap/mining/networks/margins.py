@@ -1,5 +1,6 @@
 """Training the models that draw a boundary between each class and the rest: perceptrons and SVMs."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from rolap.errors import MiningError
 from rolap.mining.dense import Dense, centre_and_spread
 from rolap.mining.networks.network import Kernel, Network, by_class
 from rolap.mining.odds import sharpness
+from rolap.mining.threads import in_parallel, stoppably
 from rolap.mining.training import Examples
 from rolap.progress import Progress
 
@@ -18,6 +20,7 @@ MOST_KERNEL_ROWS = 100_000
 """For one boundary. The time grows with the square of the rows, and with the number of boundaries."""
 
 _CALIBRATION_ROWS = 2000
+_MOST_AT_ONCE = 20  # linear boundaries: fitted together, each takes more steps the more there are
 
 
 def perceptron(examples: Examples, options: Mapping[str, Any], progress: Progress) -> Network:
@@ -44,7 +47,8 @@ def svm(examples: Examples, options: Mapping[str, Any], progress: Progress) -> t
     dense, matrix = _inputs(examples)
     if not is_linear:
         options = {**options, "gamma": options["gamma"] or 1 / (matrix.shape[1] * matrix.var() or 1)}
-    fit = partial(_linear_layer if is_linear else _kernel_layer, matrix, options, progress)
+    linear = _linear_layer if boundaries <= _MOST_AT_ONCE else _separate_linear_layer
+    fit = partial(linear if is_linear else _kernel_layer, matrix, options, progress)
     if is_regression:
         centre, spread = centre_and_spread(np.sort(examples.labels))
         layer, is_settled = fit([(examples.labels - centre) / spread], np.ones(len(matrix)))
@@ -76,8 +80,28 @@ def _linear_layer(
         return np.einsum("ur,ur->r", errors, errors), 2 * errors
 
     matrix = np.hstack([matrix, np.ones((len(matrix), 1))], dtype=np.float32)  # every step reads it all
-    tell = partial(progress, "Training", 0)
-    return fit(matrix, len(wanted), loss, options["c"] * weights, np.ones(matrix.shape[1]), 1e-4, tell)
+    # Only a rare class's rows pull on its boundary, so the mean slope is slight long before that is in place.
+    shares = (np.average(side == sign, weights=weights) for side in targets for sign in (1, -1))
+    rarest = 1 if options["regression"] else min(shares)
+    tolerance, tell = min(1e-4, rarest / 500), partial(progress, "Training", 0)
+    return fit(matrix, len(wanted), loss, options["c"] * weights, np.ones(matrix.shape[1]), tolerance, tell)
+
+
+def _separate_linear_layer(
+    matrix: np.ndarray, options: Mapping[str, Any], progress: Progress, targets: list[np.ndarray], weights: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """By LIBLINEAR, which can be stopped only between boundaries."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    def boundary(wanted: np.ndarray) -> Any:
+        # The primal solver draws no random numbers, which its threads would share.
+        return LinearSVC(dual=False, C=options["c"]).fit(matrix, wanted, weights)
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = stoppably(lambda: list(in_parallel(boundary, targets)), "Training", progress)
+    layer = np.column_stack([np.append(one.coef_, one.intercept_) for one in fitted])
+    return layer, all(one.n_iter_ < one.max_iter for one in fitted)
 
 
 def _kernel_layer(
