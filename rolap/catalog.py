@@ -73,7 +73,10 @@ class Catalog:
             if self._parsed_characters > _MOST_PARSED_CHARACTERS:
                 self._parsed, self._parsed_characters = {}, 0
             parsed = self.connection.extract_statements(query)
-            self._parsed[query] = parsed[0] if len(parsed) == 1 else query
+            try:
+                self._parsed[query] = parsed[0] if len(parsed) == 1 and parsed[0].type.name else query
+            except ValueError:  # DuckDB's client has no name for some kinds, such as UPDATE EXTENSIONS and DISCONNECT
+                self._parsed[query] = query
             self._parsed_characters += len(query)
         return self._parsed[query]
 

@@ -113,9 +113,7 @@ class Executor:
         if text.shape in self._known_reads:
             return "SELECT", None
         parsed = self.session.catalog.parse(text.sql)
-        kind = "INVALID"
-        with suppress(ValueError):  # DuckDB's client has no name for some, such as UPDATE EXTENSIONS and DISCONNECT
-            kind = kind if isinstance(parsed, str) else parsed.type.name
+        kind = "INVALID" if isinstance(parsed, str) else parsed.type.name
         if kind == "TRANSACTION":
             return kind, Effects()
         effects = effects_of(kind, text.tokens, self.session.catalog)
