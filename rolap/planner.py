@@ -193,13 +193,14 @@ class _Plans(dict[object, list[_Pinned]]):
 
 
 def _too_long_to_plan(text: Text, state: State) -> tuple[list[Source], Wait] | None:
-    """A long list of values can take longer to plan than a small table does to read."""
+    """A long list of values can take longer to plan than is saved: on a small table, or one with nothing built."""
     if not _LONG_TEXT < len(text.tokens) <= MOST_TOKENS:
         return None
     planning, facts = len(text.tokens) * _SECONDS_PER_TOKEN, facts_named(text, state)
     reason = f"planning so long a text waits until it has run for {planning:.2f} s in all; name a route to plan it now"
     wait = Wait(reason, hash(text.shape), planning)
-    if wait.is_over or sum(map(state.size, facts)) * _SECONDS_PER_FACT > planning:
+    served = {aggregate.fact for aggregate in state.aggregates} | {index.fact for index in state.indexes}
+    if wait.is_over or sum(map(state.size, served.intersection(facts))) * _SECONDS_PER_FACT > planning:
         return None
     return [base_source(fact, {None: reason}, state) for fact in facts], wait
 
