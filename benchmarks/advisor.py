@@ -33,12 +33,11 @@ def full_cube(pair: Pair) -> None:
         assert len(done.aggregates) == 64
         return seconds
 
-    pair.duck.execute(_CUBE.replace("TABLE", "TEMP TABLE", 1))  # warms DuckDB up, as `define` has warmed rolap
-    theirs, _ = timed(lambda: pair.duck.execute(_CUBE))
-    ours = build()
-    print(
-        f"\nA full cube of six attributes: DuckDB {theirs:.1f} s, rolap {ours:.1f} s, {theirs / ours:.1f} times as fast"
-    )
+    print("\nA full cube of six attributes")
+    for run in "The first time", "Again", "Again":
+        pair.db.drop(all=True), pair.duck.execute("DROP TABLE IF EXISTS whole_cube")
+        theirs, ours = timed(lambda: pair.duck.execute(_CUBE))[0], build()
+        print(f"{run}: DuckDB {theirs:.1f} s, rolap {ours:.1f} s, {theirs / ours:.1f} times as fast")
     pair.repeated("The cube", _CUBE.partition(" AS")[2], runs=0)
     pair.db.drop(all=True)
     pair.db.sql("SET memory_limit = '2GB'")
