@@ -67,7 +67,7 @@ def steps(data: Path, folder: Path) -> Iterator[Step]:
         definitions = [aggregate.definition.sql for aggregate in db._executor.planner.state.aggregates]
         builds = [f"CREATE OR REPLACE TABLE totals_{at} AS {sql}" for at, sql in enumerate(definitions)]
         checks = [f"SELECT count(*) FROM (({sql}) EXCEPT FROM totals_{at})" for at, sql in enumerate(definitions)]
-        yield "materialize", "Peer", lambda: duck.execute("; ".join(builds[1:]))
+        yield "materialize", "Peer", lambda: duck.execute("; ".join(builds[1:]))  # the first is the view
         yield from reports("with aggregates")
 
         view = db.cube().by("item.i_category", "date_dim.d_year").measures("sum_ss_net_profit")

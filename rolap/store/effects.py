@@ -50,11 +50,11 @@ def target_of(tokens: Sequence[Token], verb: int = 0) -> list[str]:
 
 
 def _of_row_changes(tokens: Sequence[Token], verbs: list[int], catalog: Catalog) -> Effects:
-    written = filter(None, (target_of(tokens, at) for at in verbs or [0]))
-    is_ours = any(entry.schema == SCHEMA for name in written for entry in catalog.named(name[-1]))
+    written = {at: target_of(tokens, at) for at in verbs or [0]}  # COPY has no verb
+    is_ours = any(entry.schema == SCHEMA for name in written.values() if name for entry in catalog.named(name[-1]))
     if catalog.has_triggers:
         return Effects(None, reshapes=is_ours)
     words = {token.word for token in tokens if token.kind == "word"}
     upserts = {"conflict", "update"} <= words or any(tokens[at + 1].word == "or" for at in verbs)
-    targets = [target_of(tokens, at) for at in verbs if tokens[at].word != "insert" or upserts]
+    targets = [written[at] for at in verbs if tokens[at].word != "insert" or upserts]
     return Effects(frozenset(target[-1] for target in targets if target) if all(targets) else None, reshapes=is_ours)

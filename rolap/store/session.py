@@ -266,16 +266,16 @@ class Session:
         """False if the transaction had failed, in which case DuckDB takes a COMMIT for a ROLLBACK."""
         self._writes += 1
         transaction = self._transaction
+        kept = transaction if commits else None
         is_healthy = self._is_healthy()  # if the connection is busy this raises, and the transaction stays open
         try:
             if transaction:
                 transaction.is_over = True
-            effects = transaction.effects if transaction and commits and transaction.has_written else None
-            with self.database.committing(self, effects) if effects else nullcontext():
+            with self.database.committing(self, kept.effects) if kept and kept.has_written else nullcontext():
                 self.connection.execute(sql)
-            if transaction and commits and is_healthy:
+            if kept and is_healthy:
                 # If anyone else has committed meanwhile, the epoch is further on and the tables stay suspect.
-                self.database.record(transaction.verdicts, transaction.began + 2 * transaction.has_written)
+                self.database.record(kept.verdicts, kept.began + 2 * kept.has_written)
         finally:
             self._transaction = None
             self.database.logging.discard(self)
